@@ -1,0 +1,3 @@
+"""Source-free domain adaptation for MMDetection detectors."""
+
+__version__ = '0.1.0'

@@ -1,0 +1,47 @@
+"""`mmsfdaca VERB`: argument parsing and nothing else.
+
+Each verb is a module here with `add_arguments(parser)` and `run(args)`. It imports the code that
+does the work inside `run`, so that `--help` is instant.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from mmsfdaca import __version__
+from mmsfdaca.errors import InputError
+
+VERBS = {
+    'adapt': 'adapt your detector to unlabelled images or video',
+    'predict': 'run a detector over images and write COCO results',
+    'evaluate': 'score COCO results by AP, centre-in-box and FROC',
+    'export': 'turn a training checkpoint into a plain config and checkpoint',
+    'train': 'train or adapt from a config',
+    'test': "score a checkpoint on a config's test set",
+    'convert': 'turn a dataset, as downloaded, into COCO files',
+    'benchmark': 'run scenarios x recipes x seeds and print the table',
+    'demo': 'train, adapt and score a small detector on generated scenes',
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog='mmsfdaca', description='Source-free domain adaptation for MMDetection detectors.'
+    )
+    parser.add_argument('--version', action='version', version=__version__)
+    verbs = parser.add_subparsers(metavar='VERB', required=True)
+    for name, summary in VERBS.items():
+        verb = verbs.add_parser(name, help=summary, description=summary)
+        if name in argv[:1]:
+            command = import_module(f'{__name__}.{name}')
+            command.add_arguments(verb)
+            verb.set_defaults(run=command.run)
+    args = vars(parser.parse_args(argv))
+    try:
+        args.pop('run')(argparse.Namespace(**args))
+    except (InputError, OSError) as error:
+        sys.exit(f'mmsfdaca: error: {error}')
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,14 @@
+"""The error that commands show as one line, with no traceback."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Something that the user gave us cannot be used; the message names the cause."""
+
+
+def some_of(names: Iterable[object], limit: int = 5) -> str:
+    """List the first few names for a message, and count the rest."""
+    texts = [str(name) for name in names]
+    rest = f' and {len(texts) - limit} more' if len(texts) > limit else ''
+    return ', '.join(texts[:limit]) + rest
