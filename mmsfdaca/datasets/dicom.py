@@ -1,0 +1,65 @@
+"""DICOM pixels as a viewer shows them, through pydicom."""
+
+import os
+
+import numpy as np
+import pydicom
+from pydicom.dataelem import RawDataElement
+from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, apply_windowing
+
+from mmsfdaca.datasets.contrast import Window, own_range, stretch, to_8_bits
+from mmsfdaca.files import PathLike
+
+_PIXEL_KEYWORDS = ('PixelData', 'FloatPixelData', 'DoubleFloatPixelData')
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+
+
+def open_dicom(path: PathLike) -> pydicom.Dataset:
+    """Read the header and check that one whole image follows; its pixels load on first use."""
+    dicom = pydicom.dcmread(path, defer_size=1024)
+    keyword = next((keyword for keyword in _PIXEL_KEYWORDS if keyword in dicom), None)
+    if keyword is None:
+        raise ValueError('the DICOM file holds no image, or is cut short')
+    if int(dicom.get('NumberOfFrames') or 1) > 1:
+        raise ValueError(f'it holds {dicom.NumberOfFrames} frames; save each as its own file')
+    pixels = dicom.get_item(keyword, keep_deferred=True)
+    if (
+        isinstance(pixels, RawDataElement)
+        and pixels.length != _UNDEFINED_LENGTH
+        and not dicom.file_meta.TransferSyntaxUID.is_deflated
+        and pixels.value_tell + pixels.length > os.path.getsize(path)
+    ):
+        raise ValueError('the file is cut short')
+    return dicom
+
+
+def displayed_pixels(dicom: pydicom.Dataset, window: Window | None = None) -> np.ndarray:
+    """Grey (H, W) or RGB (H, W, 3) in 8 bits. `window` replaces the file's own."""
+    pixels = dicom.pixel_array
+    if dicom.PhotometricInterpretation == 'PALETTE COLOR':
+        pixels = apply_color_lut(pixels, dicom)[..., :3]
+    if pixels.ndim == 3:
+        return pixels if pixels.dtype == np.uint8 else to_8_bits(pixels, window)
+    if window is None and not dicom.get('VOILUTSequence') and not dicom.get('WindowWidth'):
+        ends = apply_modality_lut(np.array(own_range(pixels), pixels.dtype), dicom)
+        window = ends.min(), ends.max()
+    if pixels.itemsize > 2:
+        return _grey_levels(pixels, dicom, window)
+    # A mammogram has millions of pixels but only 65,536 possible values, so map those instead.
+    # Signed values wrap round to the table's end, which is where negative indices look.
+    every_value = np.arange(256**pixels.itemsize).astype(pixels.dtype)
+    return _grey_levels(every_value, dicom, window)[pixels]
+
+
+def _grey_levels(stored: np.ndarray, dicom: pydicom.Dataset, window: Window | None) -> np.ndarray:
+    values = apply_modality_lut(stored, dicom)
+    if window is not None:
+        grey = stretch(values, window)
+    elif dicom.get('VOILUTSequence'):
+        bits = dicom.VOILUTSequence[0].LUTDescriptor[2]
+        grey = stretch(apply_voi(values.round().astype(np.int64), dicom), (0, 2**bits - 1))
+    else:
+        with np.errstate(over='ignore'):  # the far tail of a sigmoid window
+            black, white = apply_windowing(np.array([-np.inf, np.inf]), dicom)
+            grey = stretch(apply_windowing(values, dicom), (black, white))
+    return 255 - grey if dicom.PhotometricInterpretation == 'MONOCHROME1' else grey
