@@ -1,0 +1,45 @@
+"""The only place that knows library versions and internals."""
+
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+from typing import NoReturn
+
+from wrapt import register_post_import_hook
+
+
+def install() -> None:
+    """Prepare mmcv and mmdet for this package as they are imported, or now if they have been."""
+    register_post_import_hook(_stand_in_for_compiled_ops, 'mmcv')
+    register_post_import_hook(_register_on_first_lookup, 'mmdet.registry')
+
+
+def _stand_in_for_compiled_ops(_mmcv: ModuleType) -> None:
+    if find_spec('mmcv._ext') is None:
+        sys.modules['mmcv._ext'] = _MissingOps()
+        register_post_import_hook('mmsfdaca.compat.ops:use_in_mmcv', 'mmcv.ops')
+
+
+def _register_on_first_lookup(registries: ModuleType) -> None:
+    # `custom_imports` cannot do it for a program that imported this package before mmengine.
+    for name in ('DATASETS', 'HOOKS', 'LOOPS', 'METRICS', 'MODELS', 'RUNNERS', 'TRANSFORMS'):
+        getattr(registries, name)._locations.append('mmsfdaca.register')
+
+
+class _MissingOps(ModuleType):
+    """Lets `mmcv.ops` import on mmcv-lite; an op with no replacement fails when it is called."""
+
+    def __init__(self) -> None:
+        super().__init__('mmcv._ext')
+        self.__spec__ = ModuleSpec(self.__name__, loader=None)
+
+    def __getattr__(self, name: str) -> Callable[..., NoReturn]:
+        if name.startswith('__'):
+            raise AttributeError(name)
+
+        def missing(*args: object, **kwargs: object) -> NoReturn:
+            raise NotImplementedError(f'the op {name} needs a compiled mmcv; this is mmcv-lite')
+
+        return missing
