@@ -1,0 +1,96 @@
+"""Average precision, with hits by IoU or by the centre rule."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmsfdaca.errors import InputError, some_of
+from mmsfdaca.evaluation.matching import HitRule, match
+from mmsfdaca.evaluation.measure import Figures, Measure
+from mmsfdaca.evaluation.trial import Trial
+
+# The recalls at which each variant reads the precision. They are spelt as in the reference
+# code, because a recall of exactly 0.3 falls short of the 0.30000000000000004 found there.
+RECALLS = {
+    'all-point': None,
+    '11-point': np.arange(0, 1.001, 0.1),
+    '101-point': np.linspace(0, 1, 101),
+}
+
+
+@dataclass(frozen=True)
+class APOptions:
+    """`iou=None` asks for the centre rule."""
+
+    iou: float | None = 0.5
+    interpolation: str = 'all-point'
+
+    def __post_init__(self) -> None:
+        if self.iou is not None and not 0 < self.iou <= 1:
+            raise InputError(f'the IoU threshold must be above 0 and at most 1, not {self.iou}')
+        if self.interpolation not in RECALLS:
+            raise InputError(
+                f'interpolation must be one of {some_of(RECALLS)}, not {self.interpolation!r}'
+            )
+
+    @property
+    def rule(self) -> HitRule:
+        """Each variant matches as its own benchmark does, so that their figures can be compared."""
+        return HitRule(self.iou, self.iou is None or self.interpolation == '101-point')
+
+
+class AveragePrecision(Measure):
+    def __init__(self, trial: Trial, options: APOptions) -> None:
+        super().__init__(trial)
+        self.options = options
+        self.prefix = 'center_' if options.iou is None else ''
+        matches, predictions = match(trial, options.rule), trial.predictions
+        self._rankings = []
+        for label in range(len(trial.classes)):
+            rows = np.flatnonzero((predictions.labels == label) & ~matches.ignored)
+            self._rankings.append((predictions.images[rows], np.flatnonzero(matches.true[rows])))
+
+    def curves(self, weights: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each class with a true box: the recall at each hit, and the best precision after."""
+        truth, classes = self.trial.truth, self.trial.classes
+        totals = np.bincount(truth.labels, weights[truth.images], len(classes))
+        curves = {}
+        for name, total, (images, hits) in zip(classes, totals, self._rankings):
+            if total:
+                counts = weights[images]
+                found = counts[hits].cumsum()
+                precision = found / np.maximum(counts.cumsum()[hits], 1)
+                curves[name] = found / total, np.maximum.accumulate(precision[::-1])[::-1]
+        return curves
+
+    def figures(self, weights: np.ndarray) -> Figures:
+        areas = {name: 100 * self._area(*curve) for name, curve in self.curves(weights).items()}
+        mean = sum(areas.values()) / len(areas) if areas else np.nan
+        return {(f'{self.prefix}mAP',): mean} | {
+            (f'{self.prefix}AP', name): areas.get(name, np.nan) for name in self.trial.classes
+        }
+
+    def protocol(self) -> dict[str, str]:
+        rule = self.options.rule
+        matching = 'COCO' if rule.second_choice else 'VOC'
+        hit = f'IoU {rule.iou:g}, {matching} matching' if rule.iou else 'centre in the true box'
+        return {f'{self.prefix}mAP': f'{self.options.interpolation}, {hit}, in percent'}
+
+    def warnings(self) -> list[str]:
+        trial = self.trial
+        silent = np.setdiff1d(trial.truth.labels, trial.predictions.labels)
+        if not len(silent):
+            return []
+        names = some_of(trial.classes[label] for label in silent)
+        return [f'never predicted, and so counted in the mean with AP 0: {names}']
+
+    def _area(self, recall: np.ndarray, precision: np.ndarray) -> float:
+        recalls = RECALLS[self.options.interpolation]
+        if recalls is None:
+            return float((np.diff(recall, prepend=0) * precision).sum())
+        return float(precision_at(recalls, recall, precision).mean())
+
+
+def precision_at(recalls: np.ndarray, recall: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Read a curve at the given recalls; past its end the precision is 0."""
+    return np.append(precision, 0)[np.searchsorted(recall, recalls)]

@@ -1,0 +1,50 @@
+"""What the measures share: the form of their figures, and counting down a ranking."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from mmsfdaca.evaluation.trial import Trial
+
+# Keyed by a path such as ('mAP',) or ('AP', 'car'). NaN stands for undefined.
+Figures = dict[tuple[str, ...], float]
+
+
+class Measure(ABC):
+    """Figures of one trial. Boxes are matched once, so that the bootstrap only has to count."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+        self.each_once = np.ones(len(trial.images))
+
+    @abstractmethod
+    def figures(self, weights: np.ndarray) -> Figures:
+        """The figures when image `i` is counted `weights[i]` times."""
+
+    @abstractmethod
+    def protocol(self) -> dict[str, str]:
+        """How the figures were made, in words, by the name of the figure."""
+
+    def operating_points(self) -> Figures:
+        """Figures that are chosen on this very data, and so get no interval."""
+        return {}
+
+    def warnings(self) -> list[str]:
+        return []
+
+
+class Sweep:
+    """Lowering a threshold through scores sorted from the highest. Equal scores pass together."""
+
+    def __init__(self, scores: np.ndarray) -> None:
+        is_last_of_its_score = np.append(scores[1:] != scores[:-1], True)[: len(scores)]
+        self._ends = np.flatnonzero(is_last_of_its_score)
+        self.thresholds = np.append(np.inf, scores[self._ends])
+
+    def totals(self, amounts: np.ndarray) -> np.ndarray:
+        """The sum of the amounts at or above each threshold; nothing passes the first."""
+        return np.append(0, amounts.cumsum()[self._ends])
+
+
+def ratio(part: np.ndarray, whole: float) -> np.ndarray:
+    return part / whole if whole else np.full(part.shape, np.nan)

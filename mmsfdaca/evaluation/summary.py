@@ -1,0 +1,86 @@
+"""Gathering the measures' figures and words into plain data."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mmsfdaca.evaluation.bootstrap import Bootstrap, interval
+from mmsfdaca.evaluation.measure import Figures, Measure
+
+
+def summarise(runs: Mapping[str, Sequence[Measure]], bootstrap: Bootstrap | None) -> dict:
+    """The summary of the first run and, if there is a second, of the first minus the second."""
+    samples = [bootstrap.sample(measures) if bootstrap else {} for measures in runs.values()]
+    summary, *others = (_run_summary(*run, draws) for run, draws in zip(runs.items(), samples))
+    if others:
+        summary['against'] = other = others[0]
+        new, old = (figures_of(measures, with_operating_points=False) for measures in runs.values())
+        summary['difference'] = _with_intervals(_minus(new, old), _minus(*samples))
+        summary['warnings'] += [
+            f'{other["name"]}: {text}'
+            for text in other['warnings']
+            if text not in summary['warnings']
+        ]
+    if bootstrap:
+        summary['protocol']['intervals'] = bootstrap.protocol()
+        summary['warnings'] += bootstrap.warnings()
+    return summary
+
+
+def figures_of(measures: Sequence[Measure], with_operating_points: bool = True) -> Figures:
+    figures: Figures = {}
+    for measure in measures:
+        figures |= measure.figures(measure.each_once)
+        figures |= measure.operating_points() if with_operating_points else {}
+    return {key: float(value) for key, value in figures.items()}
+
+
+def protocol_of(measures: Sequence[Measure]) -> dict[str, str]:
+    return {name: text for one in measures for name, text in one.protocol().items()}
+
+
+def warnings_of(measures: Sequence[Measure]) -> list[str]:
+    trial = measures[0].trial
+    # With no predictions the trial's one warning says it all.
+    own = [text for one in measures for text in one.warnings()] if len(trial.predictions) else []
+    return list(dict.fromkeys(trial.warnings + own))
+
+
+def flat(figures: Figures) -> dict[str, float]:
+    """For loggers: `('AP', 'car')` becomes `AP_car`, and an undefined figure has no key."""
+    return {'_'.join(key): value for key, value in figures.items() if not math.isnan(value)}
+
+
+def _run_summary(name: str, measures: Sequence[Measure], draws: dict) -> dict:
+    trial = measures[0].trial
+    return {
+        'name': name,
+        **_with_intervals(figures_of(measures), draws),
+        'classes': trial.classes,
+        'counts': {
+            'images': len(trial.images),
+            'true_boxes': len(trial.truth),
+            'ignored_regions': len(trial.ignored),
+            'predictions': len(trial.predictions),
+        },
+        'protocol': protocol_of(measures),
+        'warnings': warnings_of(measures),
+    }
+
+
+def _minus(first: dict, second: dict) -> dict:
+    return {key: first[key] - second[key] for key in first}
+
+
+def _with_intervals(figures: Figures, draws: dict) -> dict:
+    intervals = _nested({key: interval(values) for key, values in draws.items()})
+    return _nested(figures) | ({'intervals': intervals} if intervals else {})
+
+
+def _nested(values: Mapping[tuple[str, ...], Any]) -> dict:
+    """For JSON: `('AP', 'car')` becomes `['AP']['car']`, and undefined becomes null."""
+    tree: dict = {}
+    for (*parents, name), value in values.items():
+        branch = tree.setdefault(parents[0], {}) if parents else tree
+        branch[name] = None if isinstance(value, float) and math.isnan(value) else value
+    return tree

@@ -1,0 +1,88 @@
+"""PR, FROC and ROC curves of one run or several, on one figure."""
+
+from collections.abc import Mapping, Sequence
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from mmsfdaca.evaluation.average_precision import AveragePrecision, precision_at
+from mmsfdaca.evaluation.classification import Classification
+from mmsfdaca.evaluation.froc import FROC
+from mmsfdaca.evaluation.measure import Measure
+from mmsfdaca.files import PathLike, replacing
+
+# Names are the user's text, never formulas; and SVG keeps them as text that can be searched.
+STYLE: dict = {'text.parse_math': False, 'text.usetex': False, 'svg.fonttype': 'none'}
+MOST_CLASSES_SHOWN = 9
+RECALL_GRID = np.linspace(0, 1, 501)
+
+
+def plot_curves(runs: Mapping[str, Sequence[Measure]], path: PathLike) -> None:
+    """Draw a panel for each measure, with a line for each run. The suffix sets the format."""
+    panels = list(zip(*runs.values()))
+    with matplotlib.rc_context(STYLE):
+        columns = 2 if len(panels) == 4 else len(panels)
+        rows = len(panels) // columns
+        figure = Figure(figsize=(4.8 * columns, 4.2 * rows), layout='constrained')
+        for axes, measures in zip(figure.subplots(rows, columns, squeeze=False).flat, panels):
+            lines = [
+                line
+                for name, measure in zip(runs, measures)
+                for line in _draw(axes, name, measure, alone=len(runs) == 1)
+            ]
+            axes.set_ylim(0, 1.02)
+            axes.grid(alpha=0.25)
+            # Given outright, because matplotlib would hide a name that starts with `_`.
+            axes.legend(lines, [line.get_label() for line in lines], fontsize='small')
+        with replacing(path) as draft:
+            figure.savefig(draft, dpi=150)
+
+
+def _draw(axes: Axes, name: str, measure: Measure, alone: bool) -> list[Line2D]:
+    if isinstance(measure, AveragePrecision):
+        return _draw_precision(axes, name, measure, with_classes=alone)
+    if isinstance(measure, FROC):
+        return _draw_froc(axes, name, measure)
+    assert isinstance(measure, Classification)
+    return _draw_roc(axes, name, measure)
+
+
+def _draw_precision(
+    axes: Axes, name: str, measure: AveragePrecision, with_classes: bool
+) -> list[Line2D]:
+    """The mean of the classes' curves, whose area is the all-point mAP."""
+    figures, options = measure.figures(measure.each_once), measure.options
+    curves = measure.curves(measure.each_once)
+    precisions = {key: precision_at(RECALL_GRID, *curve) for key, curve in curves.items()}
+    label = f'{name}: mAP {figures[(f"{measure.prefix}mAP",)]:.1f}'
+    lines = axes.plot(RECALL_GRID, np.mean(list(precisions.values()), axis=0), lw=2, label=label)
+    if with_classes and 1 < len(curves) <= MOST_CLASSES_SHOWN:
+        for key, precision in precisions.items():
+            label = f'{key}: {figures[f"{measure.prefix}AP", key]:.1f}'
+            lines += axes.plot(RECALL_GRID, precision, lw=1, ls='--', label=label)
+    hit = f'IoU {options.iou:g}' if options.iou else 'centre in box'
+    title = f'PR, {hit}, {options.interpolation}'
+    axes.set(title=title, xlabel='Recall', ylabel='Precision', xlim=(0, 1))
+    return lines
+
+
+def _draw_froc(axes: Axes, name: str, measure: FROC) -> list[Line2D]:
+    style = 'default' if measure.options.linear else 'steps-post'
+    lines = axes.plot(*measure.curve(measure.each_once), drawstyle=style, label=name)
+    rates, values = list(measure.rates.values()), measure.figures(measure.each_once).values()
+    axes.plot(rates, list(values), 'o', color=lines[0].get_color(), markersize=4)
+    axes.set(title='FROC', xlabel='False positives per image', ylabel='Sensitivity')
+    axes.set_xlim(0, 1.25 * max(rates) or 1)
+    return lines
+
+
+def _draw_roc(axes: Axes, name: str, measure: Classification) -> list[Line2D]:
+    area = measure.figures(measure.each_once)[('AUC',)]
+    label = f'{name}: AUC ' + ('undefined' if np.isnan(area) else f'{area:.3f}')
+    axes.plot([0, 1], [0, 1], color='lightgrey', lw=1, zorder=0)
+    title = f'ROC, per {measure.cases.unit}'
+    axes.set(title=title, xlabel='False positive rate', ylabel='True positive rate', xlim=(0, 1))
+    return axes.plot(*measure.curve(measure.each_once), label=label)
