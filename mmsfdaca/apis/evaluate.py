@@ -137,6 +137,8 @@ def _check_outputs(
     for path in outputs:
         if path.resolve() in taken:
             raise InputError(f'{path} is an input or another output; choose another path')
+        if path.is_dir():
+            raise InputError(f'{path} is a folder; name a file to write')
         taken.add(path.resolve())
     refuse_to_overwrite(*outputs, overwrite=overwrite)
 

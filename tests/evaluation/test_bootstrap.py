@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from evaluation.scenes import A, annotations, random_scene, result, where
+
+from mmsfdaca.apis.evaluate import evaluate
+
+
+def copies(gt, results, drawn):
+    """The scene that a draw stands for, with each image as often as it was drawn."""
+    boxes, found = [], []
+    for new, old in enumerate(drawn, 1):
+        for box in where(gt['annotations'], image_id=old):
+            boxes.append((new, box['bbox'], {key: box[key] for key in ('category_id', 'iscrowd')}))
+        found += [{**one, 'image_id': new} for one in where(results, image_id=old)]
+    return annotations(boxes, len(drawn), [one['name'] for one in gt['categories']]), found
+
+
+@pytest.mark.parametrize('interpolation', ['all-point', '101-point'])
+def test_intervals_are_those_of_really_resampling_the_patients(save, interpolation):
+    gt, results = random_scene(0, images=24, crowds=0.1)
+    for position, image in enumerate(gt['images']):
+        image['patient_id'] = position // 2
+    summary = evaluate(save(gt), results, bootstrap=30, seed=5, interpolation=interpolation)
+
+    random, draws = np.random.default_rng(5), []
+    for _ in range(30):
+        drawn = [2 * patient + view for patient in random.integers(12, size=12) for view in (1, 2)]
+        scene, found = copies(gt, results, drawn)
+        draws.append(evaluate(save(scene), found, interpolation=interpolation))
+    for key in ('mAP', 'center_mAP', 'F1', 'AUC'):
+        values = [draw[key] for draw in draws if draw[key] is not None]
+        assert summary['intervals'][key] == pytest.approx(np.percentile(values, [2.5, 97.5]))
+    expected = np.percentile([draw['sensitivity']['0.5'] for draw in draws], [2.5, 97.5])
+    assert summary['intervals']['sensitivity']['0.5'] == pytest.approx(expected)
+    assert 'by patient' in summary['protocol']['intervals']
+
+
+@pytest.fixture
+def half_found():
+    """A hundred images with a box each, in four clips. The first fifty boxes are found."""
+    gt = annotations([(image, A) for image in range(1, 101)], images=100)
+    for position, image in enumerate(gt['images']):
+        image['ride'] = position // 25
+    return gt, [result(image, A, 0.9) for image in range(1, 51)]
+
+
+def test_the_interval_is_the_binomial_one_and_widens_for_clips(save, half_found):
+    gt, results = half_found
+    by_image = evaluate(save(gt), results, metric='ap', bootstrap=1000)
+    assert by_image['intervals']['mAP'] == pytest.approx([50 - 9.8, 50 + 9.8], abs=1.5)
+    by_clip = evaluate(save(gt), results, metric='ap', bootstrap=1000, group_by='ride')
+    assert by_clip['intervals']['mAP'] == [0, 100]
+    assert 'leaves only 4 to draw from' in by_clip['warnings'][0]
+
+
+def test_pairing_shows_a_gain_that_overlapping_intervals_hide(save, half_found):
+    gt, results = half_found
+    summary = evaluate(save(gt), results, against=results[:42], metric='ap')
+    assert summary['intervals']['mAP'][0] < summary['against']['intervals']['mAP'][1]
+    assert summary['difference']['mAP'] == pytest.approx(8)
+    assert summary['difference']['intervals']['mAP'] == pytest.approx([3, 14], abs=1.5)
+
+
+def test_a_run_does_not_differ_from_itself(save):
+    gt, results = random_scene(0)
+    difference = evaluate(save(gt), results, against=results, bootstrap=20)['difference']
+    assert difference['intervals']['mAP'] == difference['intervals']['AUC'] == [0, 0]
+
+
+def test_comparing_with_no_predictions_and_no_draws(save, half_found):
+    gt, results = half_found
+    summary = evaluate(save(gt), results, against=[], bootstrap=0, names=['new', 'old'])
+    assert summary['difference']['mAP'] == 50
+    assert 'intervals' not in summary['difference']
+    assert summary['warnings'][-1].startswith('old: there are no predictions')
