@@ -1,0 +1,131 @@
+"""Turning footage into a folder of frames that differ from one another. No torch."""
+
+import logging
+import math
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+from mmengine.logging import print_log
+
+from mmsfdaca.datasets.images import MAX_PIXELS
+from mmsfdaca.datasets.listing import file_names
+from mmsfdaca.datasets.progress import with_progress
+from mmsfdaca.errors import InputError, some_of
+from mmsfdaca.files import PathLike, refuse_to_overwrite
+
+VIDEO_SUFFIXES = (
+    *('.mp4', '.m4v', '.mov', '.avi', '.mkv', '.webm', '.mpg', '.mpeg', '.wmv', '.flv', '.3gp'),
+    *('.ts', '.mts', '.m2ts', '.ogv', '.h264', '.h265', '.hevc'),
+)
+_FRAME_NAME = re.compile(r'.*-frame\d{7,}\.jpg')
+
+# A frame is new if enough cells of a coarse grid changed. Averaging over a cell hides sensor
+# noise, and counting cells notices one small moving object but not a ticking clock.
+_GRID = (64, 36)
+_CHANGED_LEVELS = 8
+_CHANGED_CELLS = 6
+
+Frame = tuple[str, np.ndarray]
+"""A file name and its pixels."""
+
+
+def find_videos(source: PathLike) -> list[Path]:
+    """`source` if it is a video, the videos under it if it is a folder, and otherwise none."""
+    source = Path(source)
+    paths = [source / name for name in file_names(source)] if source.is_dir() else [source]
+    return [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file()]
+
+
+def extract_frames(
+    source: PathLike,
+    out_dir: PathLike,
+    fps: float = 2.0,
+    max_frames: int | None = 5000,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write frames of a video, or of a folder of videos, to `out_dir` and return their paths.
+
+    Frames are sampled `fps` times a second, near-duplicates are dropped, and at most `max_frames`
+    of the rest are kept, evenly spread. `overwrite` replaces the frames of an earlier call.
+    """
+    if not fps > 0 or (max_frames is not None and max_frames < 1):
+        raise InputError(f'fps and max_frames must be above 0, not {fps} and {max_frames}')
+    source, out_dir = Path(source), Path(out_dir)
+    videos = find_videos(source)
+    if not videos:
+        raise InputError(f'found no video ({", ".join(VIDEO_SUFFIXES)}) at {source}')
+    out_dir.mkdir(parents=True, exist_ok=True)
+    earlier = [out_dir / name for name in file_names(out_dir) if _FRAME_NAME.fullmatch(name)]
+    refuse_to_overwrite(*earlier[:1], overwrite=overwrite)
+
+    root = source if source.is_dir() else source.parent
+    sampled = (frame for video in videos for frame in _sample(video, root, fps))
+    with tempfile.TemporaryDirectory(prefix='.draft-', dir=out_dir) as drafts:
+        names = _write_evenly(_without_repeats(sampled), Path(drafts), max_frames or math.inf)
+        if not names:
+            raise InputError(f'could not decode a frame of {some_of(videos)}')
+        for path in earlier:
+            path.unlink()
+        for name in names:
+            (out_dir / name).parent.mkdir(parents=True, exist_ok=True)
+            Path(drafts, name).replace(out_dir / name)
+    print_log(f'Kept {len(names)} frames of {len(videos)} video(s) in {out_dir}', 'current')
+    return [out_dir / name for name in names]
+
+
+def _sample(video: Path, root: Path, fps: float) -> Iterator[Frame]:
+    capture = cv2.VideoCapture(str(video.absolute()), cv2.CAP_FFMPEG)
+    try:
+        pixels = capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
+        if pixels > MAX_PIXELS:
+            raise InputError(f'the frames of {video} are over the limit of {MAX_PIXELS:,} pixels')
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        stride = max(capture.get(cv2.CAP_PROP_FPS) / fps, 1)
+        declared = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+        decoded = taken = 0
+        for _ in with_progress(iter(capture.grab, False), video.name, declared or None):
+            if decoded >= round(taken * stride):
+                taken += 1
+                is_whole, image = capture.retrieve()
+                if is_whole:
+                    yield f'{video.relative_to(root)}-frame{decoded:07d}.jpg', image
+            decoded += 1
+    finally:
+        capture.release()
+    if not decoded:
+        print_log(f'Skipped: cannot decode video {video}', 'current', logging.WARNING)
+    elif decoded < 0.9 * declared:  # some containers only estimate the count
+        message = f'{video} ends after {decoded} of its {declared} frames; it may be cut short'
+        print_log(message, 'current', logging.WARNING)
+
+
+def _without_repeats(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """Compare with the last frame kept, not the last seen, so that slow change adds up."""
+    kept = None
+    for name, image in frames:
+        cells = cv2.resize(image, _GRID, interpolation=cv2.INTER_AREA).astype(np.int16)
+        if kept is None or (abs(cells - kept) > _CHANGED_LEVELS).any(2).sum() >= _CHANGED_CELLS:
+            kept = cells
+            yield name, image
+
+
+def _write_evenly(frames: Iterable[Frame], folder: Path, limit: float) -> list[str]:
+    """Choose `limit` frames of a stream of unknown length, with at most twice that on disk."""
+    names: list[str] = []
+    stride = 1
+    for count, (name, image) in enumerate(frames):
+        if count % stride:
+            continue
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        cv2.imencode('.jpg', image, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tofile(folder / name)
+        names.append(name)
+        if len(names) > 2 * limit:
+            for dropped in names[1::2]:
+                (folder / dropped).unlink()
+            names, stride = names[::2], stride * 2
+    chosen = np.linspace(0, len(names) - 1, int(min(limit, len(names))))
+    return [names[round(position)] for position in chosen]
