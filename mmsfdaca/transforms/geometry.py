@@ -1,0 +1,69 @@
+"""Moving a scene's pixels, with its boxes and masks in step."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from mmengine.structures import InstanceData
+from torch import Tensor
+from torchvision.transforms.v2 import functional as TF
+
+from mmsfdaca.transforms.scene import Scene, with_fields
+
+Window = tuple[int, int, int, int]  # left, top, right, bottom
+
+
+def clip_boxes(boxes: Tensor, width: int, height: int) -> Tensor:
+    return boxes.clamp(min=0).minimum(boxes.new_tensor([width, height, width, height]))
+
+
+def has_area(boxes: Tensor) -> Tensor:
+    return (boxes[:, 2:] > boxes[:, :2]).all(dim=1)
+
+
+def crop(scene: Scene, window: Window) -> Scene:
+    """Cut out a window; boxes are clipped to it, and those with nothing left are dropped."""
+    left, top, right, bottom = window
+    boxes = scene.instances.bboxes - torch.tensor([left, top, left, top])
+    boxes = clip_boxes(boxes, right - left, bottom - top)
+    instances = with_fields(scene.instances, bboxes=boxes)
+    if 'masks' in instances:
+        instances.masks = instances.masks[:, top:bottom, left:right]
+    return Scene(scene.image[:, top:bottom, left:right], instances[has_area(boxes)])
+
+
+def flip(scene: Scene) -> Scene:
+    """Mirror left and right."""
+    x1, y1, x2, y2 = scene.instances.bboxes.unbind(dim=1)
+    boxes = torch.stack([scene.width - x2, y1, scene.width - x1, y2], dim=1)
+    instances = with_fields(scene.instances, bboxes=boxes)
+    if 'masks' in instances:
+        instances.masks = instances.masks.flip(-1)
+    return Scene(scene.image.flip(-1), instances)
+
+
+def resize(scene: Scene, width: int, height: int) -> Scene:
+    factors = torch.tensor([width / scene.width, height / scene.height] * 2)
+    instances = with_fields(scene.instances, bboxes=scene.instances.bboxes * factors)
+    if 'masks' in instances:
+        instances.masks = TF.resize_mask(instances.masks, [height, width])
+    return Scene(TF.resize(scene.image, [height, width]), instances)
+
+
+def rescale(scene: Scene, factor: float) -> Scene:
+    return resize(scene, max(1, round(scene.width * factor)), max(1, round(scene.height * factor)))
+
+
+def paste(canvas: Tensor, scenes: Sequence[Scene], windows: Sequence[Window]) -> Scene:
+    """Draw each scene on `canvas` from its window's top-left corner, cut to the window's size."""
+    parts = []
+    for scene, (left, top, right, bottom) in zip(scenes, windows, strict=True):
+        width, height = min(scene.width, right - left), min(scene.height, bottom - top)
+        tile = crop(scene, (0, 0, width, height))
+        canvas[:, top : top + height, left : left + width] = tile.image
+        tile.instances.bboxes = tile.instances.bboxes + torch.tensor([left, top, left, top])
+        if 'masks' in tile.instances:
+            margins = (left, canvas.shape[2] - left - width, top, canvas.shape[1] - top - height)
+            tile.instances.masks = F.pad(tile.instances.masks, margins)
+        parts.append(tile.instances)
+    return Scene(canvas, InstanceData.cat(parts))

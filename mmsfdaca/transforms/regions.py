@@ -1,0 +1,84 @@
+"""Choosing the image region where the detector is most confident."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from mmdet.registry import TRANSFORMS
+from torch import Tensor
+
+from mmsfdaca.errors import InputError
+from mmsfdaca.transforms.base import SceneTransform
+from mmsfdaca.transforms.geometry import Window, crop
+from mmsfdaca.transforms.scene import Scene, with_fields
+
+
+def checked_grid(grid: Sequence[int]) -> tuple[int, int]:
+    if len(grid) != 2 or not all(isinstance(count, int) and count > 0 for count in grid):
+        raise InputError(f'grid must be (rows, columns), both whole and positive, not {grid}')
+    return grid[0], grid[1]
+
+
+def grid_cells(width: int, height: int, grid: tuple[int, int]) -> list[Window]:
+    """The cells in DACA's order for ties: down the first column, up the second, and so on."""
+    rows, columns = min(grid[0], height), min(grid[1], width)
+    xs = [width * column // columns for column in range(columns + 1)]
+    ys = [height * row // rows for row in range(rows + 1)]
+    return [
+        (xs[column], ys[row], xs[column + 1], ys[row + 1])
+        for column in range(columns)
+        for row in (reversed(range(rows)) if column % 2 else range(rows))
+    ]
+
+
+def centred_in(boxes: Tensor, cells: Sequence[Window]) -> Tensor:
+    """(cells, boxes): whether a box's centre is inside a cell. One on a border is in neither."""
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    bounds = torch.tensor(cells)[:, None]
+    return ((centres > bounds[..., :2]) & (centres < bounds[..., 2:])).all(dim=2)
+
+
+@TRANSFORMS.register_module()
+class RegionConfidenceCrop(SceneTransform):
+    """Crop the grid cell whose boxes have the highest mean score (SF-DACA, Eq. 1).
+
+    Without `gt_scores` every box counts 1 and ties fall at random. Ignored boxes have no vote.
+
+    Args:
+        score_thr: Boxes that do not score above this are dropped first.
+        grid: Rows and columns.
+        outsiders: What becomes of the visible part of a box centred in another cell: 'drop'
+            (the paper; it then trains as background), 'keep' or 'ignore'.
+        prob: How often to apply the transform.
+    """
+
+    def __init__(
+        self,
+        score_thr: float = 0,
+        grid: Sequence[int] = (2, 2),
+        outsiders: str = 'drop',
+        prob: float = 1.0,
+    ) -> None:
+        super().__init__(prob)
+        if outsiders not in ('drop', 'keep', 'ignore'):
+            raise InputError(f"outsiders must be 'drop', 'keep' or 'ignore', not {outsiders!r}")
+        self.score_thr = score_thr
+        self.grid = checked_grid(grid)
+        self.outsiders = outsiders
+
+    def apply(self, scene: Scene) -> Scene:
+        instances = scene.instances
+        cells = grid_cells(scene.width, scene.height, self.grid)
+        if 'scores' in instances:
+            instances = instances[(instances.scores > self.score_thr) | instances.ignored]
+        else:
+            np.random.shuffle(cells)
+        members = centred_in(instances.bboxes, cells)
+        votes = members & ~instances.ignored
+        scores = instances.get('scores', torch.ones(len(instances))).double()
+        best = int(((votes * scores).sum(dim=1) / votes.sum(dim=1).clamp(min=1)).argmax())
+        if self.outsiders == 'drop':
+            instances = instances[members[best] | instances.ignored]
+        elif self.outsiders == 'ignore':
+            instances = with_fields(instances, ignored=~votes[best])
+        return crop(Scene(scene.image, instances), cells[best])
