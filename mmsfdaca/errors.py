@@ -12,3 +12,10 @@ def some_of(names: Iterable[object], limit: int = 5) -> str:
     texts = [str(name) for name in names]
     rest = f' and {len(texts) - limit} more' if len(texts) > limit else ''
     return ', '.join(texts[:limit]) + rest
+
+
+class Diverged(InputError):
+    """Training has left the finite numbers. No teacher or checkpoint has seen the damage."""
+
+    def __init__(self, sign: str, step: int) -> None:
+        super().__init__(f'training diverged at step {step}: {sign}. Lower the learning rate')

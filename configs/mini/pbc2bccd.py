@@ -1,0 +1,4 @@
+_base_ = ['../_base_/scenarios/pbc2bccd.py', '../sfdaca/recipe.py']
+
+model = dict(detector=_base_.detector)
+custom_hooks = [dict(type='TeacherEMAHook', alpha=0.7)]

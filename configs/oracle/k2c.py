@@ -1,0 +1,4 @@
+_base_ = '../source/k2c.py'
+
+train_dataloader = dict(dataset=dict(ann_file='cityscapes_train.json'))
+train_cfg = dict(max_epochs=5)

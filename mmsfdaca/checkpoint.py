@@ -1,0 +1,142 @@
+"""Checkpoints: read without running their code, loaded only where they fit, saved whole."""
+
+import pickle
+import re
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import ConfigDict
+from torch import Tensor, nn
+
+from mmsfdaca.errors import InputError, some_of
+from mmsfdaca.files import PathLike, replacing
+
+FORMAT = 1
+NETWORKS = ('student', 'teacher')
+Weights = Mapping[str, Tensor]
+
+
+class _Inert:
+    """Takes the place of the log history that mmengine pickles, and of the `getattr` inside it."""
+
+    def __init__(self, *args: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+def _harmless_globals() -> list:
+    builders = {'_reconstruct': np.empty(0).__reduce__()[0], 'scalar': np.int8().__reduce__()[0]}
+    return [
+        (_Inert, 'builtins.getattr'),
+        (type('_History', (_Inert,), {}), 'mmengine.logging.history_buffer.HistoryBuffer'),
+        ConfigDict,
+        np.ndarray,
+        np.dtype,
+        *{type(np.dtype(code)) for code in '?bBhHiIlLqQefdSU'},
+        *[
+            (builder, f'numpy.{core}.multiarray.{name}')
+            for name, builder in builders.items()
+            for core in ('core', '_core')
+        ],
+    ]
+
+
+def read_checkpoint(path: PathLike) -> dict:
+    """Return a checkpoint with at least `state_dict` and `meta`, on the CPU."""
+    if '://' in str(path):
+        raise InputError(f'{path} is not a file: download the checkpoint and give its path')
+    if not Path(path).is_file():
+        raise InputError(f'there is no checkpoint at {path}')
+    try:
+        with torch.serialization.safe_globals(_harmless_globals()):
+            checkpoint = torch.load(path, map_location='cpu', weights_only=True)
+    except pickle.UnpicklingError as error:
+        if found := re.search(r'GLOBAL ([\w.]+)', str(error)):
+            raise InputError(f'{path} is refused: loading it would run {found[1]}') from error
+        raise InputError(f'{path} is not a checkpoint that can be read safely') from error
+    except Exception as error:  # a damaged file fails in as many ways as it can be damaged
+        raise InputError(f'{path} is damaged or is not a checkpoint') from error
+    if isinstance(checkpoint, dict) and 'state_dict' not in checkpoint:
+        checkpoint = {'state_dict': checkpoint}
+    weights = checkpoint['state_dict'] if isinstance(checkpoint, dict) else {}
+    if not any(isinstance(value, Tensor) for value in weights.values()):
+        raise InputError(f'{path} holds no weights')
+    if all(key.startswith('module.') for key in weights):
+        checkpoint['state_dict'] = _under('module', weights)
+    checkpoint['meta'] = checkpoint.get('meta') or {}
+    if checkpoint['meta'].get('mmsfdaca', {}).get('format', FORMAT) > FORMAT:
+        raise InputError(f'{path} was written by a newer mmsfdaca; upgrade to read it')
+    return checkpoint
+
+
+def write_checkpoint(path: PathLike, checkpoint: dict) -> None:
+    with replacing(path) as draft, draft.open('wb') as file:
+        try:
+            torch.save(checkpoint, file)
+        except RuntimeError as error:  # how torch reports a full disk
+            raise OSError(f'could not write {path}: {error.__context__ or error}') from error
+
+
+def class_names(checkpoint: dict) -> tuple[str, ...] | None:
+    meta = checkpoint['meta']
+    described = {key.lower(): value for key, value in (meta.get('dataset_meta') or {}).items()}
+    names = described.get('classes') or meta.get('CLASSES')
+    return tuple(map(str, [names] if isinstance(names, str) else names)) if names else None
+
+
+def check_classes(checkpoint: dict, expected: Sequence[str] | None, path: PathLike) -> None:
+    stored = class_names(checkpoint)
+    if stored and expected and [*map(str.casefold, stored)] != [*map(str.casefold, expected)]:
+        raise InputError(
+            f'{path} detects ({some_of(stored, 10)}), but the config has ({some_of(expected, 10)})'
+        )
+
+
+def is_teacher_student(weights: Weights) -> bool:
+    return any(key.startswith('student.') for key in weights)
+
+
+def detector_weights(checkpoint: dict, which: str | None = None) -> Weights:
+    """One detector's weights. Of a teacher and a student, the default is the recipe's result."""
+    weights = checkpoint['state_dict']
+    if not is_teacher_student(weights):
+        return weights
+    model = checkpoint['meta'].get('mmsfdaca', {}).get('config', {}).get('model', {})
+    return _under(which or model.get('output', 'student'), weights)
+
+
+def load_weights(model: nn.Module, weights: Weights, path: PathLike) -> None:
+    """Fill `model`, or say why the weights are another model's."""
+    own = model.state_dict()
+    shared = {key: value for key, value in weights.items() if key in own}
+    tensors = {key: value for key, value in shared.items() if isinstance(value, Tensor)}
+    faults = {
+        'other shapes for': [
+            f'{key} ({list(value.shape)}, not {list(own[key].shape)})'
+            for key, value in tensors.items()
+            if value.shape != own[key].shape
+        ],
+        'values that are not finite in': [
+            key for key, value in tensors.items() if value.isnan().any()
+        ],
+    }
+    if not any(faults.values()):
+        # Loading, and not comparing names, lets layers rename the keys of their older versions.
+        missing, extra = model.load_state_dict(weights, strict=False)
+        faults['no weights for'] = missing
+        faults['weights that the model lacks:'] = [k for k in extra if 'data_preprocessor' not in k]
+    if found := [f'{fault} {some_of(keys, 3)}' for fault, keys in faults.items() if keys]:
+        raise InputError(f'{path} does not fit the model: it has {"; and ".join(found)}')
+
+
+def _under(prefix: str, weights: Weights) -> dict[str, Any]:
+    start = f'{prefix}.'
+    return OrderedDict(
+        (k.removeprefix(start), v) for k, v in weights.items() if k.startswith(start)
+    )

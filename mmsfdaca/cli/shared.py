@@ -1,0 +1,51 @@
+"""Arguments that several verbs take."""
+
+import argparse
+from typing import Any
+
+
+class _ConfigOptions(argparse.Action):
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        from mmengine.config import DictAction  # slow to import, so only when the option is used
+
+        parser, _, values = args[:3]
+        if odd := [value for value in values if '=' not in value]:
+            parser.error(f'--cfg-options takes KEY=VALUE, not {odd[0]!r}')
+        DictAction(self.option_strings, self.dest)(*args, **kwargs)
+
+
+def add_cfg_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--cfg-options',
+        nargs='+',
+        action=_ConfigOptions,
+        metavar='KEY=VALUE',
+        help='override the config, as in model.labeler.score_thr=0.7',
+    )
+
+
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--overwrite', action='store_true', help='replace earlier results')
+
+
+def add_which(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--which',
+        choices=['student', 'teacher'],
+        help="the network to take from a training checkpoint (default: the recipe's result)",
+    )
+
+
+def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
+    """What `train` and `test` share with MMDetection's tools."""
+    parser.add_argument('config', help='a config file, or a shipped name such as sfdaca/c2f')
+    parser.add_argument('--work-dir', help='where logs and checkpoints go')
+    parser.add_argument('--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none')
+    parser.add_argument('--local_rank', '--local-rank', help=argparse.SUPPRESS)
+    add_cfg_options(parser)
+    add_overwrite(parser)
+
+
+def runner_options(args: argparse.Namespace) -> dict:
+    """Launchers also put the local rank in the environment, which is where it is read."""
+    return {name: value for name, value in vars(args).items() if name != 'local_rank'}

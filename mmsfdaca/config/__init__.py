@@ -1,0 +1,21 @@
+"""Finding, joining, deriving and writing configs. Inside this package a config is a plain dict."""
+
+from mmsfdaca.config.loading import (
+    ADAPTER,
+    join,
+    load_config,
+    load_recipe,
+    shipped_configs,
+    with_options,
+)
+from mmsfdaca.config.text import config_text
+
+__all__ = [
+    'ADAPTER',
+    'config_text',
+    'join',
+    'load_config',
+    'load_recipe',
+    'shipped_configs',
+    'with_options',
+]

@@ -1,0 +1,125 @@
+"""Reading configs by path or shipped name, overriding them, and joining a scenario to a recipe."""
+
+import copy
+import inspect
+import os
+import sys
+from difflib import get_close_matches
+from pathlib import Path
+
+from mmengine.config import Config
+from mmengine.runner import Runner
+from mmengine.utils import import_modules_from_strings
+
+from mmsfdaca.config.text import nested_dicts
+from mmsfdaca.errors import InputError, some_of
+from mmsfdaca.files import PathLike
+
+ADAPTER = 'SourceFreeDetector'
+RUNNER_KEYS = {
+    *inspect.signature(Runner).parameters,
+    *('custom_imports', 'runner_type', 'find_unused_parameters', 'model_wrapper_cfg'),
+    *('sync_bn', 'compile', 'activation_checkpointing'),
+}
+
+
+def shipped_configs() -> Path:
+    """The `configs` folder: inside the package once installed, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / 'configs' if (package / 'configs').is_dir() else package.parent / 'configs'
+
+
+def find_config(name: PathLike) -> Path:
+    """A file, or a shipped name such as `sfdaca/c2f`."""
+    stem = str(name).removeprefix('configs/').removesuffix('.py')
+    for path in (Path(name), shipped_configs() / f'{stem}.py'):
+        if path.is_file():
+            return path
+    root = shipped_configs()
+    names = [path.relative_to(root).with_suffix('').as_posix() for path in root.rglob('*.py')]
+    raise InputError(f'there is no config at {name}{_suggestion(stem, names)}')
+
+
+def load_config(name: PathLike, options: dict | None = None) -> dict:
+    """Run a config file, which is Python, and import its `custom_imports`."""
+    path = find_config(name)
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        config = Config.fromfile(path, import_custom_modules=False).to_dict()
+    except Exception as error:  # whatever the user's own code raises
+        raise InputError(f'cannot read the config {path}: {error!r}') from error
+    _shorten_types(config)
+    if 'model' in config:
+        config.pop('detector', None)  # a scenario's copy, which an override would miss silently
+    config['default_scope'] = config.get('default_scope') or 'mmdet'
+    config = with_options(config, options)
+    try:
+        import_modules_from_strings(**config.get('custom_imports') or dict(imports=None))
+    except ImportError as error:
+        raise InputError(f'the custom_imports of {path} failed: {error}') from error
+    return config
+
+
+def with_options(config: dict, options: dict | None) -> dict:
+    """Apply `--cfg-options`. `data_root` moves every dataset that used the config's own."""
+    known = RUNNER_KEYS | set(config)
+    for key in options or ():
+        if (top := key.split('.')[0]) not in known:
+            raise InputError(f'the config has no setting {top!r}{_suggestion(top, known)}')
+    changed = Config(copy.deepcopy(config))
+    try:
+        changed.merge_from_dict(options or {})
+    except (KeyError, TypeError) as error:
+        raise InputError(f'cannot apply {some_of(options or ())}: {error}') from error
+    result = changed.to_dict()
+    for part in nested_dicts(result):
+        if 'data_root' in config and part.get('data_root') == config['data_root']:
+            part['data_root'] = result['data_root']
+    return result
+
+
+def load_recipe(name: PathLike) -> dict:
+    """A shipped method, such as `sfdaca`, or a file like theirs."""
+    shipped = {path.parent.name: path for path in shipped_configs().glob('*/recipe.py')}
+    if str(name) not in shipped and not Path(name).is_file():
+        raise InputError(f'{name} is no file and no shipped recipe ({", ".join(sorted(shipped))})')
+    recipe = load_config(shipped.get(str(name), name))
+    for key in recipe.keys() - RUNNER_KEYS:
+        if close := get_close_matches(key, RUNNER_KEYS, n=1, cutoff=0.85):
+            raise InputError(f'the recipe {name} sets {key!r}; did you mean {close[0]!r}?')
+    if 'terms' not in recipe.get('model', {}):
+        raise InputError(f'{name} is not a recipe: it must set model.terms')
+    return {key: value for key, value in recipe.items() if key in RUNNER_KEYS}
+
+
+def join(scenario: dict, recipe: dict) -> dict:
+    """A run: the scenario's detector, data and length, adapted by the recipe's model and hooks.
+
+    The scenario may be a whole run already; its own recipe then makes way.
+    """
+    model = scenario.get('model', {})
+    run = {key: value for key, value in scenario.items() if key not in ('detector', 'custom_hooks')}
+    run.update(copy.deepcopy(recipe))
+    run['model']['detector'] = scenario.get('detector') or model.get('detector', model)
+    if imports := imports_of(scenario) + imports_of(recipe):
+        run['custom_imports'] = dict(imports=list(dict.fromkeys(imports)))
+    return run
+
+
+def imports_of(config: dict) -> list[str]:
+    imports = (config.get('custom_imports') or {}).get('imports') or []
+    return [imports] if isinstance(imports, str) else list(imports)
+
+
+def _shorten_types(config: dict) -> None:
+    """`read_base()` configs name classes by import path, which some of mmdet's builders refuse."""
+    for part in nested_dicts(config):
+        kind = part.get('type')
+        if isinstance(kind, str) and kind.startswith(('mmdet.', 'mmcv.', 'mmengine.')):
+            part['type'] = kind.rpartition('.')[2] if kind.count('.') > 1 else kind
+
+
+def _suggestion(word: str, known: list[str] | set[str]) -> str:
+    close = get_close_matches(word, known, n=1)
+    return f'; did you mean {close[0]!r}?' if close else ''

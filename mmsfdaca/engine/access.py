@@ -1,0 +1,29 @@
+"""What hooks and loops need from a runner."""
+
+import torch
+from mmengine.model import is_model_wrapper
+from mmengine.runner import Runner
+from torch import nn
+
+from mmsfdaca.errors import Diverged
+from mmsfdaca.models import TargetImages
+
+LARGEST_WEIGHT = 1e4  # thousands of times what trained detectors hold
+
+
+def bare_model(runner: Runner) -> nn.Module:
+    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+
+
+def target_images(runner: Runner) -> TargetImages:
+    return TargetImages(
+        runner.train_dataloader.dataset, bare_model(runner).data_preprocessor.device
+    )
+
+
+@torch.no_grad()
+def check_not_diverged(model: nn.Module, runner: Runner) -> None:
+    """Call this before weights are passed on, to a teacher or to a checkpoint."""
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    if weights and not torch.nn.utils.get_total_norm(weights, float('inf')) < LARGEST_WEIGHT:
+        raise Diverged('the weights have blown up', runner.iter + 1)

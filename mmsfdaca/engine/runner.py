@@ -1,0 +1,175 @@
+"""mmengine's runner, with checkpoints that can be trusted."""
+
+import copy
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmdet.registry import RUNNERS
+from mmengine.device import get_device
+from mmengine.dist import is_distributed, master_only
+from mmengine.hooks import CheckpointHook
+from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
+from mmengine.runner import Runner
+from mmengine.utils import apply_to
+from torch import Tensor, nn
+
+from mmsfdaca import checkpoint as checkpoints
+from mmsfdaca.engine.access import bare_model, check_not_diverged, target_images
+from mmsfdaca.engine.batches import seed_everything
+from mmsfdaca.errors import InputError
+from mmsfdaca.files import PathLike
+from mmsfdaca.models import SourceFreeDetector
+
+
+def saved_checkpoints(work_dir: PathLike) -> list[Path]:
+    """A run's checkpoints, oldest first. They appear only when whole, so all of them are good."""
+    saved = [p for p in Path(work_dir).glob('*.pth') if re.fullmatch(r'(epoch|iter)_\d+', p.stem)]
+    return sorted(saved, key=lambda path: path.stat().st_mtime_ns)
+
+
+@RUNNERS.register_module()
+class SafeRunner(Runner):
+    """Reads checkpoints without running their code, refuses misfits, and saves atomically.
+
+    `resume` is a checkpoint's path, or True for the newest in `work_dir`.
+    """
+
+    _has_loaded: bool
+    replaces: Sequence[
+        Path
+    ] = ()  # an earlier run's checkpoints, deleted once this one is under way
+
+    def setup_env(self, env_cfg: dict) -> None:
+        if self.distributed and not is_distributed() and get_device() == 'cpu':
+            torch.distributed.init_process_group('gloo')  # mmengine's launchers assume GPUs
+        super().setup_env(env_cfg)
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
+        if self.distributed and get_device() == 'cpu':
+            options = dict(broadcast_buffers=False, find_unused_parameters=True)
+            return MMDistributedDataParallel(module=revert_sync_batchnorm(model), **options)
+        return super().wrap_model(model_wrapper_cfg, model)
+
+    def register_hooks(self, *args: Any, **kwargs: Any) -> None:
+        super().register_hooks(*args, **kwargs)
+        for hook in self.hooks:
+            if not isinstance(hook, CheckpointHook):
+                continue
+            if hook.max_keep_ckpts == 1:
+                hook.max_keep_ckpts = (
+                    2  # it prunes before it saves, so a full disk could leave none
+                )
+            if hook.save_best and isinstance(bare_model(self), SourceFreeDetector):
+                self.logger.warning(
+                    'save_best picks by target labels: best_*.pth is not label-free'
+                )
+
+    def dump_config(self) -> None:
+        source = Path(self.cfg.filename or 'config.py')
+        if Path(self.work_dir, source.name).resolve() != source.resolve():  # never over the input
+            super().dump_config()
+
+    def _init_model_weights(self) -> None:
+        if not self._load_from and not self._resume:  # or `init_cfg` downloads what is overwritten
+            super()._init_model_weights()
+
+    def load_or_resume(self) -> None:
+        if self._has_loaded:
+            return
+        model = bare_model(self)
+        if self._resume:
+            paths = saved_checkpoints(self.work_dir) if self._resume is True else [self._resume]
+            if not paths:
+                raise InputError(f'there is no checkpoint in {self.work_dir} to resume from')
+            self.resume(str(paths[-1]), map_location='cpu')
+        elif self._load_from:
+            self.load_checkpoint(self._load_from)
+            if isinstance(model, SourceFreeDetector) and self._is_training():
+                seed_everything(self.seed)
+                model.prepare(target_images(self))
+        elif isinstance(model, SourceFreeDetector):
+            raise InputError('adaptation needs a trained detector: set load_from to its checkpoint')
+        for path in self.replaces:
+            path.unlink(missing_ok=True)
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict:
+        checkpoint = checkpoints.read_checkpoint(filename)
+        if self._resume and 'optimizer' not in checkpoint:
+            raise InputError(f'cannot resume from {filename}: it holds no optimiser state')
+        checkpoint['meta'].pop('config', None)  # mmengine would execute this text
+        checkpoint['message_hub'] = _progress(checkpoint.get('message_hub', {}))
+        loader = self.train_dataloader if self._is_training() else self._evaluated_loader()
+        checkpoints.check_classes(checkpoint, _metainfo(loader).get('classes'), filename)
+        self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
+        model, weights = bare_model(self), checkpoint['state_dict']
+        if not isinstance(model, SourceFreeDetector) or (self._is_training() and not self._resume):
+            weights = checkpoints.detector_weights(checkpoint, self.cfg.get('which'))
+        if isinstance(model, SourceFreeDetector) and not checkpoints.is_teacher_student(weights):
+            for net in (model.student, model.teacher):
+                checkpoints.load_weights(net, weights, filename)
+        else:
+            checkpoints.load_weights(model, weights, filename)
+        self._classes = checkpoints.class_names(checkpoint)
+        self._has_loaded = True
+        self.logger.info(f'Loaded {filename}')
+        return checkpoint
+
+    @master_only
+    def save_checkpoint(
+        self,
+        out_dir: str,
+        filename: str,
+        file_client_args: dict | None = None,
+        save_optimizer: bool = True,
+        save_param_scheduler: bool = True,
+        meta: dict | None = None,
+        by_epoch: bool = True,
+        backend_args: dict | None = None,
+    ) -> None:
+        model = bare_model(self)
+        check_not_diverged(model, self)
+        described = _metainfo(self.train_dataloader)
+        if 'classes' not in described and getattr(self, '_classes', None):
+            described = dict(described, classes=self._classes)
+        checkpoint = dict(
+            meta=dict(epoch=self.epoch + by_epoch, iter=self.iter + (not by_epoch)) | (meta or {}),
+            state_dict=model.state_dict(),
+            message_hub=_progress(dict(runtime_info=self.message_hub.runtime_info)),
+        )
+        checkpoint['meta'].update(
+            seed=self.seed,
+            dataset_meta=described,
+            mmsfdaca=dict(format=checkpoints.FORMAT, config=self.cfg.to_dict()),
+        )
+        if save_optimizer:
+            checkpoint['optimizer'] = self.optim_wrapper.state_dict()
+        if save_param_scheduler and self.param_schedulers:
+            has_state = lambda item: hasattr(item, 'state_dict')  # noqa: E731
+            states = apply_to(self.param_schedulers, has_state, lambda item: item.state_dict())
+            checkpoint['param_schedulers'] = states
+        self.call_hook('before_save_checkpoint', checkpoint=checkpoint)
+        on_host = apply_to(checkpoint, lambda item: isinstance(item, Tensor), Tensor.cpu)
+        checkpoints.write_checkpoint(Path(out_dir, filename), on_host)
+
+    def _is_training(self) -> bool:
+        return self._train_loop is not None and not isinstance(self._train_loop, dict)
+
+    def _evaluated_loader(self) -> torch.utils.data.DataLoader:
+        testing = self._test_loop is not None and not isinstance(self._test_loop, dict)
+        return self.test_dataloader if testing else self.val_dataloader
+
+
+def _metainfo(loader: torch.utils.data.DataLoader) -> dict:
+    return copy.deepcopy(getattr(loader.dataset, 'metainfo', {}))
+
+
+def _progress(hub: dict) -> dict:
+    """The part of a message hub that resuming needs: numbers, and no text, path or object."""
+    info = hub.get('runtime_info', {})
+    kept: dict = {key: float(value) for key, value in info.items() if key.startswith('best_score')}
+    if 'keep_ckpt_ids' in info:
+        kept['keep_ckpt_ids'] = [int(step) for step in info['keep_ckpt_ids']]
+    return dict(log_scalars={}, runtime_info=kept, resumed_keys=dict.fromkeys(kept, True))

@@ -1,0 +1,33 @@
+"""A metric that scores nothing and keeps the predictions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import METRICS
+from mmengine.evaluator import BaseMetric
+
+from mmsfdaca.coco import as_results
+from mmsfdaca.files import PathLike, write_json
+
+
+@METRICS.register_module()
+class DumpCocoResults(BaseMetric):
+    """Write the predictions as COCO results, which `mmsfdaca evaluate` reads."""
+
+    default_prefix = ''
+
+    def __init__(self, path: PathLike, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.path = path
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        for sample in data_samples:
+            found = [sample['pred_instances'][key].cpu() for key in ('bboxes', 'scores', 'labels')]
+            file_name = sample.get('file_name') or Path(sample['img_path']).name
+            names = self.dataset_meta['classes'], sample['img_id'], file_name
+            self.results.append(as_results(*found, *names))
+
+    def compute_metrics(self, results: list[list[dict]]) -> dict:
+        write_json(self.path, [result for image in results for result in image])
+        return {}

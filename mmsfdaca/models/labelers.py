@@ -1,0 +1,39 @@
+"""The basic labeler."""
+
+import torch
+from mmdet.registry import MODELS
+from mmdet.utils import InstanceList
+
+from mmsfdaca.errors import InputError
+from mmsfdaca.models.parts import Labeler
+from mmsfdaca.models.source_free import SourceFreeDetector
+from mmsfdaca.models.step import Step
+from mmsfdaca.models.views import TargetImages
+
+SEARCHED_IMAGES = 500  # enough to meet a finding in a screening set
+
+
+@MODELS.register_module()
+class ScoreThreshold(Labeler):
+    """Keep the detections that score above `score_thr`."""
+
+    def __init__(self, score_thr: float) -> None:
+        super().__init__()
+        self.score_thr = score_thr
+
+    def prepare(self, model: SourceFreeDetector, images: TargetImages) -> None:
+        """Refuse a threshold that leaves nothing to learn from."""
+        highest = 0.0
+        for view in images.sample(SEARCHED_IMAGES):
+            [found] = model.run('teacher', view).predict()
+            highest = float(torch.cat([found.scores, torch.tensor([highest])]).max())
+            if highest > self.score_thr:
+                return
+        raise InputError(
+            f'the threshold {self.score_thr} leaves no pseudo-labels: the highest score in '
+            f'{min(len(images), SEARCHED_IMAGES)} images is {highest:.3f}. '
+            'Lower model.labeler.score_thr'
+        )
+
+    def forward(self, step: Step, net: str) -> InstanceList:
+        return [found[found.scores > self.score_thr] for found in step.run(net).predict()]

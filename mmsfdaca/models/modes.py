@@ -1,0 +1,54 @@
+"""Temporary changes to a detector, which is otherwise left as its author built it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+
+def batch_norms(model: nn.Module) -> list[_BatchNorm]:
+    return [module for module in model.modules() if isinstance(module, _BatchNorm)]
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Eval mode, after which each layer is back in its own mode; `train()` would wake them all."""
+    awake = [module for module in model.modules() if module.training]
+    for module in awake:
+        vars(module)['training'] = False
+    try:
+        yield
+    finally:
+        for module in awake:
+            vars(module)['training'] = True
+
+
+@contextmanager
+def standing_in(owner: object, **attributes: object) -> Iterator[None]:
+    """Shadow methods or submodules of one object."""
+    own = vars(owner)
+    hidden = {name: own[name] for name in attributes if name in own}
+    own.update(attributes)
+    try:
+        yield
+    finally:
+        for name in attributes:
+            del own[name]
+        own.update(hidden)
+
+
+def trunk_depends_on_mode(detector: nn.Module) -> bool:
+    """Whether the backbone or neck, as they stand, would give other features in eval mode."""
+    parts = [getattr(detector, name, None) for name in ('backbone', 'neck')]
+    return any(
+        module.training and (isinstance(module, _BatchNorm) or _drops(module))
+        for part in parts
+        if part is not None
+        for module in part.modules()
+    )
+
+
+def _drops(module: nn.Module) -> bool:
+    rate = getattr(module, 'p', getattr(module, 'drop_prob', 1))
+    return 'Drop' in type(module).__name__ and rate > 0

@@ -1,0 +1,54 @@
+"""What a method is made of: one labeler and some loss terms."""
+
+from typing import TYPE_CHECKING
+
+from mmdet.models import BaseDetector
+from mmdet.utils import InstanceList
+from torch import Tensor, nn
+
+from mmsfdaca.checkpoint import NETWORKS
+from mmsfdaca.errors import InputError
+from mmsfdaca.models.step import Step
+from mmsfdaca.models.views import TargetImages
+
+if TYPE_CHECKING:
+    from mmsfdaca.models.source_free import SourceFreeDetector
+
+
+class Part(nn.Module):
+    """A part owns its helpers, such as a discriminator. They are saved, and never exported."""
+
+    def setup(self, detector: BaseDetector) -> None:
+        """Size any layers for this detector, or refuse it with an `InputError`."""
+
+    def prepare(self, model: 'SourceFreeDetector', images: TargetImages) -> None:
+        """Work done once, before the first step and with the source weights loaded.
+
+        A resumed run skips it, so keep what it finds in buffers or in `get_extra_state`.
+        """
+
+
+class Term(Part):
+    """One idea's share of the loss."""
+
+    def forward(self, step: Step) -> dict[str, Tensor]:
+        """Return scalars to log. Those with 'loss' in their name are summed and minimised."""
+        raise NotImplementedError
+
+
+class Labeler(Part):
+    """Turns a network's predictions into pseudo-labels."""
+
+    def forward(self, step: Step, net: str) -> InstanceList:
+        """Return, on the host, `bboxes`, `labels`, `scores` and `ignored` for each image."""
+        raise NotImplementedError
+
+
+def one_of(choices: tuple[str, ...], name: str, value: str) -> str:
+    if value not in choices:
+        raise InputError(f'{name} must be {" or ".join(map(repr, choices))}, not {value!r}')
+    return value
+
+
+def network(name: str, value: str) -> str:
+    return one_of(NETWORKS, name, value)

@@ -1,0 +1,1 @@
+"""Loss terms, one file to an idea."""

@@ -1,0 +1,51 @@
+"""The basic loss term: the detector's own loss on pseudo-labels."""
+
+from collections.abc import Sequence
+
+from mmdet.registry import MODELS
+from mmdet.utils import InstanceList
+from torch import Tensor
+
+from mmsfdaca.models.parts import Term, network, one_of
+from mmsfdaca.models.passes import Pass
+from mmsfdaca.models.step import Step
+from mmsfdaca.transforms import Chain
+
+
+def detection_loss(student: Pass, labels: InstanceList, skip_empty: bool = True) -> Tensor:
+    """The sum of the detector's losses, by default over the images that have a label."""
+    kept = [None if skip_empty and boxes.ignored.all() else boxes for boxes in labels]
+    taught = any(boxes is not None for boxes in kept)
+    # With nothing to teach the call is still made: some losses all-reduce across the ranks.
+    total, _ = student.detector.parse_losses(student.loss(kept if taught else labels))
+    return total if taught else total * 0
+
+
+@MODELS.register_module()
+class SelfTraining(Term):
+    """Train the student on one network's pseudo-labels.
+
+    Args:
+        labels_from: 'teacher' or 'student'.
+        transforms: Any registered transforms, applied to each image and its labels.
+        weight: The loss is multiplied by this.
+        empty: An image with no label adds no loss ('skip') or is all 'background'.
+    """
+
+    def __init__(
+        self,
+        labels_from: str = 'teacher',
+        transforms: Sequence[dict] = (),
+        weight: float = 1.0,
+        empty: str = 'skip',
+    ) -> None:
+        super().__init__()
+        self.labels_from = network('labels_from', labels_from)
+        self.transforms = Chain(transforms)
+        self.weight = weight
+        self.skip_empty = one_of(('skip', 'background'), 'empty', empty) == 'skip'
+
+    def forward(self, step: Step) -> dict[str, Tensor]:
+        view, labels = step.view.transformed(self.transforms, step.labels(self.labels_from))
+        loss = detection_loss(step.run('student', view), labels, self.skip_empty)
+        return {'loss': self.weight * loss}
