@@ -18,7 +18,9 @@ class Boxes:
         return len(self.images)
 
     def __getitem__(self, rows: np.ndarray) -> 'Boxes':
-        return Boxes(*(column[rows] for column in vars(self).values()))
+        # `take` is several times faster than indexing for the corners, but it wants positions.
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Boxes(*(column.take(rows, axis=0) for column in vars(self).values()))
 
     @staticmethod
     def concatenate(parts: Sequence['Boxes']) -> 'Boxes':

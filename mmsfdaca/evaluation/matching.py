@@ -9,7 +9,7 @@ from mmsfdaca.coco import Boxes
 from mmsfdaca.evaluation.trial import Trial
 
 # Pairs of boxes compared at once: enough to hide Python's cost, few enough to stay in the cache.
-PAIRS_AT_ONCE = 2**15
+PAIRS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def match(trial: Trial, rule: HitRule) -> Matches:
     """From the highest score down, each prediction takes the free box that it overlaps most."""
     predictions, truth = trial.predictions, trial.truth
     rows, boxes = _pairs(predictions, truth, rule.hits)
-    overlaps = _iou(predictions.corners[rows].T, truth.corners[boxes].T)
+    overlaps = _iou(_columns(predictions, rows), _columns(truth, boxes))
     # Between equal overlaps COCO takes the last box and VOC the first.
     order = np.lexsort((-boxes if rule.second_choice else boxes, -overlaps, rows))
     if not rule.second_choice:
@@ -78,25 +78,26 @@ def _pairs(
     if not len(predictions) or not len(targets):
         return np.empty((2, 0), dtype=int)
     classes = max(predictions.labels.max(), targets.labels.max()) + 1
-    own_keys, keys = (boxes.images * classes + boxes.labels for boxes in (predictions, targets))
-    # With both sides in key order, a prediction's targets are one run and memory is read in order.
-    rows, by_key = np.argsort(own_keys), np.argsort(keys)
-    own_keys, keys = own_keys[rows], keys[by_key]
-    starts = np.searchsorted(keys, own_keys, 'left')
-    counts = np.searchsorted(keys, own_keys, 'right') - starts
-    target_corners = np.ascontiguousarray(targets.corners[by_key].T)
+    keys, target_keys = (boxes.images * classes + boxes.labels for boxes in (predictions, targets))
+    # In key order a target's predictions are one run, and neighbouring targets share theirs.
+    by_key, rows = np.argsort(keys), np.argsort(target_keys)
+    keys, target_keys = keys[by_key], target_keys[rows]
+    starts = np.searchsorted(keys, target_keys, 'left')
+    counts = np.searchsorted(keys, target_keys, 'right') - starts
 
     passed = []
     cuts = np.flatnonzero(np.diff(counts.cumsum() // PAIRS_AT_ONCE)) + 1
     for row, start, count in zip(*(np.split(column, cuts) for column in (rows, starts, counts))):
-        target = np.arange(count.sum()) + np.repeat(start - (count.cumsum() - count), count)
-        corners = predictions.corners.take(row, axis=0).T.repeat(count, axis=1)
-        passes = test(corners, target_corners.take(target, axis=1))
-        passed.append(np.stack([row.repeat(count)[passes], by_key[target[passes]]]))
+        runs = np.arange(count.sum()) + np.repeat(start - (count.cumsum() - count), count)
+        pairs = np.stack([by_key[runs], row.repeat(count)])
+        passes = test(_columns(predictions, pairs[0]), _columns(targets, pairs[1]))
+        passed.append(pairs.compress(passes, axis=1))
     return np.concatenate(passed, axis=1)
 
 
-# The boxes below are (4, n) arrays, compared column by column.
+def _columns(boxes: Boxes, rows: np.ndarray) -> np.ndarray:
+    """Corners as a (4, n) array, which the functions here compare column by column."""
+    return boxes.corners.take(rows, axis=0).T.copy()
 
 
 def _area(boxes: np.ndarray) -> np.ndarray:
