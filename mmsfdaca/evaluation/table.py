@@ -1,5 +1,6 @@
 """The summary as a table for the terminal."""
 
+import re
 from collections.abc import Iterator
 from functools import reduce
 from operator import getitem
@@ -34,9 +35,11 @@ def print_summary(summary: dict) -> None:
     counts = ', '.join(f'{n:,} {name.replace("_", " ")}' for name, n in summary['counts'].items())
     console.print(counts, _table(summary), sep='\n')
     for name, text in summary['protocol'].items():
-        console.print(f'{LABELS.get(name, name).split(" at ")[0]}: {text}', soft_wrap=True)
+        console.print(
+            f'{LABELS.get(name, name.capitalize()).split(" at ")[0]}: {text}', soft_wrap=True
+        )
     for warning in summary['warnings']:
-        errors.print(f'warning: {warning}', style='yellow', soft_wrap=True)
+        errors.print(f'warning: {_printable(warning)}', style='yellow', soft_wrap=True)
 
 
 def _table(summary: dict) -> Table:
@@ -47,12 +50,17 @@ def _table(summary: dict) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column(overflow='fold')
     for heading, _, _ in columns:
-        table.add_column(heading, justify='right', overflow='fold')
+        table.add_column(_printable(heading), justify='right', overflow='fold')
     for path in _rows(summary):
         # A comparison has room for one interval, and that of the difference is the one to read.
         cells = [_cell(run, path, sign, run is columns[-1][1]) for _, run, sign in columns]
-        table.add_row(LABELS[path[0]].format(*path[1:]), *cells)
+        table.add_row(_printable(LABELS[path[0]].format(*path[1:])), *cells)
     return table
+
+
+def _printable(text: str) -> str:
+    """Blank the control characters, which a terminal would obey."""
+    return re.sub(r'[\x00-\x1f\x7f-\x9f]', ' ', text)
 
 
 def _rows(summary: dict) -> Iterator[tuple[str, ...]]:

@@ -44,6 +44,7 @@ def make_trial(
     elif predicted:
         classes_in_common(predicted, scored, annotations.source)
     if classes:
+        classes = [classes] if isinstance(classes, str) else classes
         scored = _chosen(distinct_classes(rename_classes(classes, class_map)), scored)
 
     boxes = annotations.boxes.relabelled(locate_classes(annotated, scored))

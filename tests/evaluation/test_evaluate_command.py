@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import subprocess
 import sys
@@ -38,6 +39,13 @@ def test_the_table_names_the_variant_and_keeps_names_as_text(capsys):
     assert {'mAP 75.00', f'{AWKWARD} 50.00', 'bus no true box', 'AUC 1.000'} <= set(rows)
     assert {'Sensitivity at 0.3 FPI 0.667', 'F1 tuned on this data 1.000'} <= set(rows)
     assert 'mAP: all-point, IoU 0.5, VOC matching, in percent' in rows
+
+
+def test_any_class_name_prints_harmlessly_on_an_ascii_stream(save, monkeypatch):
+    save(annotations([(1, A)], images=3, classes=['v\u00e9lo\x1b[2J']))
+    monkeypatch.setattr(sys, 'stdout', io.TextIOWrapper(raw := io.BytesIO(), 'ascii'))
+    run()
+    assert rb'v\xe9lo [2J' in raw.getvalue()
 
 
 def test_a_comparison_shows_the_difference_with_its_interval(capsys):
