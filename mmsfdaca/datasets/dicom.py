@@ -2,6 +2,9 @@
 
 import os
 
+import mmsfdaca.datasets.gdcm_import  # noqa: F401
+
+# isort: split
 import numpy as np
 import pydicom
 from pydicom.dataelem import RawDataElement

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mmsfdaca.coco.records import Records, id_key
 from mmsfdaca.datasets.images import is_dicom
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike, read_json
@@ -84,14 +85,15 @@ def _numbered(names: list[str], folder: Path) -> list[ListedImage]:
 
 
 def _coco_images(path: Path, folder: Path) -> list[ListedImage]:
-    try:
-        return [
-            ListedImage(
-                image['id'],
-                image['file_name'],
-                os.path.join(folder, image['file_name'].replace('\\', '/')),
-            )
-            for image in read_json(path)['images']
-        ]
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(f'{path} needs a list `images`, each with id and file_name') from error
+    """Not `read_annotations`: the boxes of a target set must never be looked at."""
+    content = read_json(path)
+    if not isinstance(content, dict) or 'images' not in content:
+        raise InputError(f'{path} is not a COCO file: it has no "images"')
+    images = Records(content['images'], f'"images" of {path}')
+    ids = images.column('id')
+    if len(set(map(id_key, ids))) < len(ids):
+        raise InputError(f'{images.where} uses an id more than once')
+    return [
+        ListedImage(image_id, name, os.path.join(folder, name.replace('\\', '/')))
+        for image_id, name in zip(ids, map(str, images.column('file_name')))
+    ]

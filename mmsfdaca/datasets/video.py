@@ -1,4 +1,4 @@
-"""Turning footage into a folder of frames that differ from one another. No torch."""
+"""Turning footage into a folder of frames that differ from one another."""
 
 import logging
 import math

@@ -123,7 +123,7 @@ def test_dicom_tables_as_people_save_them(run, raw, table):
         ('right.dcm;1;2;30;40', "looked for the image 'right.dcm'"),
         ('Doe^Jane 0/left;1;2;1,030;40', 'ambiguous'),
         ('Doe^Jane 0/left;1;2;;40', 'x2: expected a number'),
-        ('Doe^Jane 0/left;50;50;30;40', 'no area'),
+        ('Doe^Jane 0/left;50;50;30;40', 'under a pixel'),
         ('Doe^Jane 0/left;.1;.2;.3;.4', 'must be pixels'),
         ('Doe^Jane 0/left;1;2;30;40;5', '6 cells'),
     ],

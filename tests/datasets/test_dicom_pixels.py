@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -89,3 +91,13 @@ def test_many_frames_and_too_many_pixels_are_refused(tmp_path):
         read_image(
             save_dicom(tmp_path / 'b.dcm', np.zeros((4, 4), np.uint16), Rows=9000, Columns=9000)
         )
+
+
+def test_a_folder_named_dl_on_the_path_does_not_break_the_decoders(tmp_path):
+    (tmp_path / 'dl').mkdir()
+    code = (
+        'import sys; sys.path.insert(0, sys.argv[1]); '
+        'from mmsfdaca.datasets.images import read_image; read_image(sys.argv[2]); import dl'
+    )
+    image = PYDICOM_FILES / 'MR_small_jpeg_ls_lossless.dcm'
+    subprocess.run([sys.executable, '-c', code, tmp_path, image], check=True)

@@ -113,13 +113,15 @@ def test_damage_that_only_decoding_shows_stops_testing_but_not_training(folder, 
         ('nowhere', 'does not exist'),
         ('text', 'found no images'),
         ('text/notes.txt', '1 of 1 images'),
-        ('results.json', 'images'),
+        ('results.json', 'not a COCO file'),
+        ('twice.json', 'more than once'),
         ([], 'found no images'),
     ],
 )
 def test_nothing_usable(tmp_path, images, message):
     save(tmp_path / 'text/notes.txt', 'hello')
     save(tmp_path / 'results.json', [{'image_id': 1}])
+    save(tmp_path / 'twice.json', {'images': IMAGES * 2})
     with pytest.raises(InputError, match=message):
         UnlabeledDataset(images, data_root=tmp_path)
 

@@ -83,10 +83,11 @@ def _boxes_in(row: dict[str, str], place: str) -> list[Box]:
     x1, y1, x2, y2 = (number(row[column], f'{place}, {column}') for column in columns)
     if columns in _SIZE_COLUMNS:
         x2, y2 = x1 + x2, y1 + y2
-    if x2 <= x1 or y2 <= y1:
-        raise InputError(f'{place}: the box has no area; are its columns {",".join(columns)}?')
-    if max(x2, y2) <= 1:
-        raise InputError(f'{place}: coordinates must be pixels, not shares of the image')
+    if x2 - x1 < 1 or y2 - y1 < 1:
+        raise InputError(
+            f'{place}: the box is under a pixel across; {",".join(columns)} must be pixels, not '
+            'shares of the image, with no thousands separator'
+        )
     name = _cell(row, _CLASS_COLUMNS, _DEFAULT_CLASS)
     if not name:
         raise InputError(f'{place}: the box has no class')

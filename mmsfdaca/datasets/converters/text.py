@@ -15,12 +15,11 @@ _SEPARATORS = ',;\t|'
 
 def read_text(path: Path) -> str:
     try:
-        text = path.read_text(encoding='utf-8-sig')
+        return path.read_text(encoding='utf-8-sig')
     except OSError as error:
         raise InputError(f'cannot read {path}: {error.strerror}') from error
     except UnicodeDecodeError as error:
         raise InputError(f'{path} is not UTF-8 text; save it as UTF-8') from error
-    return text
 
 
 def read_lines(path: Path) -> list[tuple[str, str]]:
