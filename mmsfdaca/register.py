@@ -1,21 +1,14 @@
 """Importing this module registers every component with MMDetection."""
 
 from importlib import import_module
+from pkgutil import walk_packages
 
-MODULES = (
-    'transforms',
-    'datasets.labeled',
-    'datasets.loading',
-    'datasets.unlabeled',
-    'models.labelers',
-    'models.terms.self_training',
-    'models.vgg',
-    'evaluation.dump',
-    'evaluation.metrics',
-    'engine.loops',
-    'engine.runner',
-    'engine.teacher',
-)
+for name in ('transforms', 'models', 'engine'):
+    package = import_module(f'mmsfdaca.{name}')
+    for module in walk_packages(package.__path__, f'{package.__name__}.'):
+        import_module(module.name)
 
-for name in MODULES:
-    import_module(f'mmsfdaca.{name}')
+for name in ('labeled', 'loading', 'unlabeled'):
+    import_module(f'mmsfdaca.datasets.{name}')
+for name in ('dump', 'metrics'):
+    import_module(f'mmsfdaca.evaluation.{name}')

@@ -24,7 +24,8 @@ class _QuickConfig(Config):
 
 
 def build_runner(config: dict, filename: str = 'config.py') -> Runner:
-    return RUNNERS.build(_QuickConfig({'runner_type': 'SafeRunner', **config}, '', filename))
+    config = {'runner_type': 'SafeRunner', **config}
+    return RUNNERS.build(_QuickConfig(config, config_text(config), filename))
 
 
 @contextmanager

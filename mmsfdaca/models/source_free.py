@@ -7,7 +7,9 @@ import torch
 from mmdet.models import BaseDetector
 from mmdet.registry import MODELS
 from mmdet.structures import SampleList
+from mmengine.config import ConfigDict
 from mmengine.model import BaseModel
+from mmengine.registry import init_default_scope
 from torch import Tensor, nn
 
 from mmsfdaca.errors import InputError
@@ -106,8 +108,13 @@ class SourceFreeDetector(BaseModel):
         return losses | {name: torch.tensor(value) for name, value in figures.items()}
 
 
+def build_detector(config: dict) -> BaseDetector:
+    init_default_scope('mmdet')
+    return MODELS.build(ConfigDict(copy.deepcopy(config)))  # building DINO changes its config
+
+
 def _build_for_boxes(config: dict) -> BaseDetector:
-    detector = MODELS.build(copy.deepcopy(config))  # building DINO changes its config
+    detector = build_detector(config)
     for name, module in detector.named_modules():
         if name == 'roi_head.mask_head':
             module.requires_grad_(False)  # there are no pseudo-masks to train it on

@@ -1,0 +1,45 @@
+"""Boxes drawn on images."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+GREEN, RED = (0, 200, 0), (255, 40, 40)
+
+
+def draw(
+    image: np.ndarray,
+    detections: Iterable[Mapping] = (),
+    truth: Iterable[Mapping] = (),
+    max_side: int | None = None,
+) -> Image.Image:
+    """A BGR image with true boxes in green and detections in red, both as COCO records.
+
+    A detection is captioned with its `category_name` and `score`, where it has them.
+    """
+    picture = Image.fromarray(image[..., ::-1])
+    if max_side:
+        picture.thumbnail((max_side, max_side))
+    scale = picture.width / image.shape[1]
+    line = max(1, max(picture.size) // 450)
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(9 * line)
+    for records, colour in ((truth, GREEN), (detections, RED)):
+        for record in records:
+            x, y, width, height = (side * scale for side in record['bbox'])
+            pen.rectangle((x, y, x + width, y + height), outline=colour, width=line)
+            if colour == RED and 'score' in record:
+                caption = f'{record.get("category_name", "")} {record["score"]:.2f}'.strip()
+                corner = (x, max(0, y - 11 * line))
+                pen.text(corner, caption, 'white', font, stroke_width=1, stroke_fill='black')
+    return picture
+
+
+def side_by_side(*pictures: Image.Image, gap: int = 6) -> Image.Image:
+    width = sum(picture.width + gap for picture in pictures) - gap
+    row = Image.new('RGB', (width, max(picture.height for picture in pictures)), 'white')
+    left = 0
+    for picture in pictures:
+        row.paste(picture, (left, 0))
+        left += picture.width + gap
+    return row
