@@ -1,0 +1,120 @@
+"""A watch for collapse during adaptation."""
+
+import math
+from dataclasses import asdict
+
+import torch
+from mmdet.registry import HOOKS
+from mmengine.dist import broadcast_object_list, is_main_process
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+from mmengine.structures import InstanceData
+
+from mmsfdaca.engine.access import bare_model, target_images
+from mmsfdaca.engine.health import Census, confident_score, diagnose
+from mmsfdaca.errors import Diverged
+from mmsfdaca.models import SourceFreeDetector
+from mmsfdaca.models.parts import one_of
+
+
+@HOOKS.register_module()
+class HealthGuardHook(Hook):
+    """Counts the detections in a fixed sample of target images, against the model's own start.
+
+    It objects when boxes vanish or explode, or when a common class disappears. It reads no label,
+    and does nothing in supervised training.
+
+    Args:
+        action: 'warn', or 'stop' and go back to the last healthy weights.
+        images: The size of the sample.
+        checks: How many times to look during the run; the last is at its end.
+        max_interval: The most steps between two looks.
+
+    Attributes:
+        history: For each look, `step`, `counts` by class, `mean_score` and `problem` or None.
+    """
+
+    priority = 'BELOW_NORMAL'  # after the teacher has moved, and before a checkpoint is written
+
+    def __init__(
+        self, action: str = 'warn', images: int = 32, checks: int = 8, max_interval: int = 1000
+    ) -> None:
+        self.stops = one_of(('warn', 'stop'), 'action', action) == 'stop'
+        self.images = images
+        self.checks = checks
+        self.max_interval = max_interval
+        self.history: list[dict] = []
+        self.score_thr = 0.0
+        self.healthy_weights: dict[str, torch.Tensor] = {}
+
+    @property
+    def problem(self) -> str | None:
+        return self.history[-1]['problem'] if self.history else None
+
+    def before_train(self, runner: Runner) -> None:
+        self.watching = isinstance(bare_model(runner), SourceFreeDetector)
+        self.interval = min(math.ceil(runner.max_iters / self.checks), self.max_interval)
+        if self.watching and not self.history:
+            self._look(runner, runner.iter)
+        elif self.stops and self.problem:
+            runner.train_loop.stop_training = True
+
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: object = None, outputs: dict | None = None
+    ) -> None:
+        if self.every_n_train_iters(runner, self.interval) or self.is_last_train_iter(runner):
+            if outputs and not math.isfinite(loss := float(outputs['loss'].detach())):
+                raise Diverged(f'the loss is {loss}', runner.iter + 1)  # under a stock loop
+            if self.watching:
+                self._look(runner, runner.iter + 1)
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        if self.history:
+            state = ('history', 'score_thr', 'healthy_weights')
+            checkpoint['health'] = {name: getattr(self, name) for name in state}
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        if runner.cfg.get('resume') and 'health' in checkpoint:
+            health = checkpoint['health']
+            self.history, self.score_thr = health['history'], health['score_thr']
+            self.healthy_weights = health['healthy_weights']
+
+    def restore(self, runner: Runner) -> None:
+        """Put the last healthy weights into both networks."""
+        model = bare_model(runner)
+        for net in (model.student, model.teacher):
+            net.load_state_dict(self.healthy_weights)
+
+    def _look(self, runner: Runner, step: int) -> None:
+        shared = [self._examine(runner, step) if is_main_process() else {}]
+        broadcast_object_list(shared)  # so that every rank decides alike
+        self.history.append(shared[0])
+        if self.problem:
+            runner.logger.warning(f'Health guard, step {step}: {self.problem}')
+        if self.stops and self.problem:
+            self.restore(runner)
+            runner.train_loop.stop_training = True
+        elif self.stops:
+            model = bare_model(runner)
+            weights = getattr(model, model.output).state_dict()
+            self.healthy_weights = {
+                key: value.to('cpu', copy=True) for key, value in weights.items()
+            }
+
+    @torch.no_grad()
+    def _examine(self, runner: Runner, step: int) -> dict:
+        model = bare_model(runner)
+        found: list[InstanceData] = [
+            model.run(model.output, view).predict()[0]
+            for view in target_images(runner).sample(self.images)
+        ]
+        if not self.history:
+            self.score_thr = confident_score(found)
+        names = list(runner.train_dataloader.dataset.metainfo.get('classes', ()))
+        now = Census.of(found, self.score_thr, len(names))
+        names += map(str, range(len(names), len(now.counts)))
+        first = self.history[0] if self.history else asdict(now)
+        problem = diagnose(Census(first['counts'], first['mean_score']), now, len(found), names)
+        curves = {f'health/{name}': count / len(found) for name, count in zip(names, now.counts)}
+        runner.visualizer.add_scalars({**curves, 'health/mean_score': now.mean_score}, step=step)
+        return dict(step=step, images=len(found), problem=problem, **asdict(now))
