@@ -1,0 +1,61 @@
+"""`mmsfdaca benchmark`: scenarios x recipes x seeds, from training to the tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mmsfdaca.apis.benchmark.checks import check_arguments, check_files, check_parts
+from mmsfdaca.apis.benchmark.jobs import complete
+from mmsfdaca.apis.benchmark.output import list_runs, write_report
+from mmsfdaca.apis.benchmark.rows import expand
+from mmsfdaca.apis.benchmark.runs import Run, assign_folders
+from mmsfdaca.apis.benchmark.scenario import Scenario, Settings
+from mmsfdaca.apis.benchmark.summary import summarise
+from mmsfdaca.files import PathLike
+
+
+def benchmark(
+    scenarios: PathLike | Sequence[PathLike],
+    recipes: PathLike | Sequence[PathLike] = ('source', 'sfdaca'),
+    seeds: Sequence[int] = (0,),
+    out: PathLike = 'work_dirs/benchmark',
+    *,
+    checkpoints: PathLike | Sequence[PathLike] = (),
+    iters: int | None = None,
+    cfg_options: dict | None = None,
+    source_options: dict | None = None,
+    curve: int | None = None,
+    pictures: int = 2,
+    jobs: int | None = None,
+    dry_run: bool = False,
+    overwrite: bool = False,
+) -> dict:
+    """Do the runs that `out` lacks, write the tables to `out/report`, and return the summary.
+
+    A run that fails stops no other, and is listed under the summary's `failures`.
+    """
+    names, given, rows = _texts(scenarios), _texts(checkpoints), expand(_texts(recipes))
+    check_arguments(names, given, rows, seeds, iters, curve, pictures, jobs)
+    settings = Settings(iters, curve, cfg_options or {}, source_options or {})
+    chosen = [
+        Scenario(name, settings, given[at] if given else None) for at, name in enumerate(names)
+    ]
+    runs = [run for scenario in chosen for row in rows for run in scenario.runs(row, seeds)]
+    sources: list[Run] = list(dict.fromkeys(run.source for run in runs if run.source))
+    check_parts(runs)
+    if dry_run:
+        print(f'{len(sources + runs)} runs', *list_runs(sources, runs, Path(out)), sep='\n')
+    check_files(sources + runs)
+    if dry_run:
+        print('The data is there.')
+        return dict(runs=[run.name for run in sources + runs], failures=[])
+    for stage in (sources, runs):
+        assign_folders(stage, Path(out))
+        complete(stage, jobs, overwrite)
+    summary = summarise(sources, runs, settings)
+    write_report(summary, runs, Path(out, 'report'), pictures, overwrite)
+    return summary
+
+
+def _texts(values: PathLike | Sequence[PathLike]) -> list[str]:
+    several = isinstance(values, Sequence) and not isinstance(values, str)
+    return [str(value) for value in (values if several else [values])]  # type: ignore[union-attr]

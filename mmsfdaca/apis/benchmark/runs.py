@@ -1,0 +1,59 @@
+"""One run, and the folder that holds it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mmsfdaca.apis.benchmark.fingerprint import Fingerprints
+from mmsfdaca.apis.benchmark.worker import RESULT
+from mmsfdaca.files import read_json
+
+
+@dataclass(eq=False)
+class Run:
+    """It trains if its config has a `train_cfg`, and tests if it has a `test_dataloader`."""
+
+    scenario: str
+    row: str
+    seed: int | None  # None where one run serves every seed
+    config: dict
+    approximate: bool = False
+    source: 'Run | None' = None  # the run that trains the weights which this one starts from
+    folder: Path | None = None  # known once those weights are
+    error: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f'{self.row} (approximate)' if self.approximate else self.row
+
+    @property
+    def name(self) -> str:
+        return f'{self.scenario}, {self.label}' + (
+            '' if self.seed is None else f', seed {self.seed}'
+        )
+
+    @property
+    def result(self) -> dict | None:
+        finished = self.folder and (self.folder / RESULT).is_file()
+        return read_json(self.folder / RESULT) if self.folder and finished else None
+
+
+def assign_folders(runs: Sequence[Run], out: Path) -> None:
+    """Name each folder by the run's fingerprint: equal runs share one, and no others do."""
+    fingerprint = Fingerprints()
+    known = {path.name.rpartition('-')[2]: path for path in out.glob('runs/*/*')}
+    for run in runs:
+        if run.source:
+            if not (run.source.folder and (trained := run.source.result)):
+                run.error = 'the source model was not trained'
+                continue
+            run.config['load_from'] = str(run.source.folder / trained['checkpoint'])
+        mark = fingerprint(run.config)
+        name = slug(run.row) + ('' if run.seed is None else f'-seed{run.seed}')
+        run.folder = known.setdefault(mark, out / 'runs' / slug(run.scenario) / f'{name}-{mark}')
+
+
+def slug(name: str) -> str:
+    """A file name made from the user's text."""
+    return re.sub(r'[^\w.-]+', '_', name.removesuffix('.py'))[-60:].strip('._') or '_'
