@@ -14,8 +14,10 @@ from torch.utils.data import DataLoader
 from mmsfdaca.checkpoint import NETWORKS
 from mmsfdaca.engine.access import bare_model
 from mmsfdaca.engine.batches import batches_from, seed_everything
+from mmsfdaca.engine.ranks import share_batch_norm_statistics
 from mmsfdaca.errors import Diverged, InputError
 from mmsfdaca.models import SourceFreeDetector
+from mmsfdaca.models.fast.transfer import on_host
 from mmsfdaca.models.modes import standing_in
 
 
@@ -82,7 +84,8 @@ class ResumableTrainLoop(EpochBasedTrainLoop):
         seed_everything(*self._key, self._iter)
         runner = self.runner
         runner.call_hook('before_train_iter', batch_idx=idx, data_batch=data_batch)
-        outputs = runner.model.train_step(data_batch, optim_wrapper=runner.optim_wrapper)
+        outputs = on_host(runner.model.train_step(data_batch, optim_wrapper=runner.optim_wrapper))
+        share_batch_norm_statistics(runner.model)
         if not math.isfinite(loss := outputs['loss'].item()):
             raise Diverged(f'the loss is {loss}', self._iter + 1)
         runner.call_hook('after_train_iter', batch_idx=idx, data_batch=data_batch, outputs=outputs)

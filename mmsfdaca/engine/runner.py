@@ -22,6 +22,7 @@ from mmsfdaca.engine.batches import seed_everything
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike
 from mmsfdaca.models import SourceFreeDetector
+from mmsfdaca.models.fast.optimizer import with_fused_optimizer
 
 
 def saved_checkpoints(work_dir: PathLike) -> list[Path]:
@@ -52,6 +53,9 @@ class SafeRunner(Runner):
             options = dict(broadcast_buffers=False, find_unused_parameters=True)
             return MMDistributedDataParallel(module=revert_sync_batchnorm(model), **options)
         return super().wrap_model(model_wrapper_cfg, model)
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        return with_fused_optimizer(super().build_optim_wrapper, optim_wrapper)
 
     def register_hooks(self, *args: Any, **kwargs: Any) -> None:
         super().register_hooks(*args, **kwargs)

@@ -1,28 +1,28 @@
-"""Running a network on a view: the only code that calls a detector during adaptation."""
+"""Running a network on a view: the only way that a detector is called during adaptation."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from mmdet.models import BaseDetector, StandardRoIHead
-from mmdet.structures import DetDataSample
-from mmdet.structures.bbox import bbox2roi
+from mmdet.models import BaseDetector
 from mmdet.utils import InstanceList
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from mmsfdaca.models.modes import evaluating, standing_in, trunk_depends_on_mode
+from mmsfdaca.models.fast.heads import QuickHeads
+from mmsfdaca.models.fast.inputs import preprocess
+from mmsfdaca.models.fast.precision import computing_in
+from mmsfdaca.models.fast.recognition import is_recognised
+from mmsfdaca.models.fast.stem import SharedStem
+from mmsfdaca.models.heads import Features, StockHeads, has_roi_head
+from mmsfdaca.models.modes import evaluating, trunk_depends_on_mode
 from mmsfdaca.models.views import View
 
-Features = tuple[Tensor, ...]
-
-
-def has_roi_head(detector: BaseDetector) -> bool:
-    """Whether `Pass.proposals` and `Pass.rois` work: one box head behind an RPN."""
-    return type(getattr(detector, 'roi_head', None)) is StandardRoIHead and detector.with_rpn
+__all__ = ['Features', 'Pass', 'RoIs', 'has_roi_head']
 
 
 @dataclass
@@ -39,7 +39,8 @@ class Pass:
 
     Args:
         learns: Whether gradients flow to the detector.
-        trunk_dtype: The trunk's precision. Heads stay in fp32, since half cannot hold a box.
+        trunk_dtype: The precision of the trunk, and of a recognised detector's head layers.
+            Boxes, losses and all that is returned are fp32.
         pad_value: For detectors whose pipeline pads: the grey that fills up to a multiple of 32.
     """
 
@@ -55,10 +56,17 @@ class Pass:
         self.view = view
         self.learns = learns and torch.is_grad_enabled()
         self.trunk_dtype = trunk_dtype
-        images = [_padded(image, pad_value) for image in view.images]
-        batch = detector.data_preprocessor(dict(inputs=images, data_samples=view.samples()), False)
-        self.inputs: Tensor = batch['inputs']
-        self._metas = [sample.metainfo for sample in batch['data_samples']]
+        self.pad_value = pad_value
+        self.stem: SharedStem | None = None
+
+    def join(self, other: 'Pass') -> None:
+        """Share the input and the frozen stem with the other network's pass on this view."""
+        self._batch, self.stem = other._batch, other.stem
+
+    @cached_property
+    def inputs(self) -> Tensor:
+        """The normalised and padded batch."""
+        return self._batch[0]
 
     @cached_property
     def features(self) -> Features:
@@ -72,84 +80,70 @@ class Pass:
 
     def loss(self, labels: Sequence[InstanceData | None]) -> dict:
         """The detector's own losses. An image whose labels are None is left out."""
-        kept = [index for index, instances in enumerate(labels) if instances is not None]
-        samples = self._samples()
-        for sample, instances in zip(samples, labels, strict=True):
-            if instances is not None:
-                sample.gt_instances = self._targets(instances[~instances.ignored])
-                sample.ignored_instances = self._targets(instances[instances.ignored])
-        features, inputs = self.features, self.inputs
-        if len(kept) < len(samples):
-            features, inputs = tuple(level[kept] for level in features), inputs[kept]
-        with self._heads_on(features):
-            return self.detector.loss(inputs, [samples[index] for index in kept])
+        images = zip(range(len(self.view)), labels, strict=True)
+        with self._in_fp32():
+            return self._heads.loss({image: own for image, own in images if own is not None})
 
     def proposals(self) -> list[Tensor]:
         """The RPN's boxes at test time, best first, on the device."""
-        return self._proposals
+        with self._inferring() as heads:
+            return heads.proposals()
 
     def rois(self, boxes: Sequence[Tensor]) -> RoIs:
         """Run the RoI head on the given boxes of each image."""
-        head, seen = self.detector.roi_head, []
-        features = self.features
+        classifier, seen = self.detector.roi_head.bbox_head.fc_cls, []
         with (
             torch.set_grad_enabled(self.learns),
-            self._heads_on(features),
-            head.bbox_head.fc_cls.register_forward_pre_hook(lambda _, args: seen.append(args[0])),
+            self._in_fp32(),
+            classifier.register_forward_pre_hook(lambda _, args: seen.append(args[0])),
         ):
-            outputs = head._bbox_forward(features, bbox2roi(boxes).to(self.inputs.device))
-        return RoIs(seen[0], outputs['cls_score'], outputs['bbox_pred'])
+            logits, deltas = self._heads.classify(boxes)
+        return RoIs(seen[0].float(), logits, deltas)
 
     @cached_property
-    def _eval_features(self) -> Features:
+    def _batch(self) -> tuple[Tensor, list[dict]]:
+        images = [_padded(image, self.pad_value) for image in self.view.images]
+        return preprocess(self.detector.data_preprocessor, images, self.view.samples())
+
+    @cached_property
+    def _heads(self) -> QuickHeads | StockHeads:
+        with torch.set_grad_enabled(self.learns):
+            return self._heads_on(self.features)
+
+    @cached_property
+    def _eval_heads(self) -> QuickHeads | StockHeads:
         if not trunk_depends_on_mode(self.detector):
-            return tuple(level.detach() for level in self.features)
+            return self._heads
         with torch.no_grad(), evaluating(self.detector):
-            return self._run_trunk()
-
-    @cached_property
-    def _proposals(self) -> list[Tensor]:
-        with self._inferring() as features:
-            found = self.detector.rpn_head.predict(features, self._samples(), rescale=False)
-        return [instances.bboxes for instances in found]
+            return self._heads_on(self._run_trunk())
 
     @cached_property
     def _detections(self) -> InstanceList:
-        samples = self._samples()
-        if has_roi_head(self.detector):
-            for sample, boxes in zip(samples, self.proposals(), strict=True):
-                sample.proposals = InstanceData(bboxes=boxes)
-        with self._inferring():
-            samples = self.detector.predict(self.inputs, samples, rescale=False)
-        return [_on_host(sample.pred_instances) for sample in samples]
+        with self._inferring() as heads:
+            return [_as_instances(table) for table in heads.detect()]
 
     def _run_trunk(self) -> Features:
-        lowered = self.trunk_dtype != torch.float32
-        with torch.autocast(self.inputs.device.type, self.trunk_dtype, enabled=lowered):
-            return tuple(level.float() for level in self.detector.extract_feat(self.inputs))
+        inputs = self.inputs
+        with (
+            computing_in(self.trunk_dtype, inputs.device),
+            self.stem.serving(self.detector, inputs) if self.stem else nullcontext(),
+        ):
+            return tuple(level.float() for level in self.detector.extract_feat(inputs))
+
+    def _heads_on(self, features: Features) -> QuickHeads | StockHeads:
+        if is_recognised(self.detector):
+            return QuickHeads(self.detector, features, self._batch[1], self.trunk_dtype)
+        return StockHeads(self.detector, features, self._batch[1], self.inputs)
 
     @contextmanager
-    def _inferring(self) -> Iterator[Features]:
-        features = self._eval_features
-        with torch.no_grad(), evaluating(self.detector), self._heads_on(features):
-            yield features
+    def _inferring(self) -> Iterator[QuickHeads | StockHeads]:
+        heads = self._eval_heads
+        # With gradients on, the heads may reuse the weights that were cast for a loss.
+        with torch.set_grad_enabled(self.learns), evaluating(self.detector), self._in_fp32():
+            yield heads
 
-    @contextmanager
-    def _heads_on(self, features: Features) -> Iterator[None]:
-        """Make the detector's stock methods start from `features` and deal in boxes alone."""
-        with ExitStack() as stack:
-            stack.enter_context(torch.autocast(self.inputs.device.type, enabled=False))
-            stack.enter_context(standing_in(self.detector, extract_feat=lambda _: features))
-            if hasattr(self.detector, 'roi_head'):
-                stack.enter_context(standing_in(self.detector.roi_head, mask_head=None))
-            yield
-
-    def _samples(self) -> list[DetDataSample]:
-        return [DetDataSample(metainfo=meta) for meta in self._metas]
-
-    def _targets(self, instances: InstanceData) -> InstanceData:
-        targets = InstanceData(bboxes=instances.bboxes, labels=instances.labels)
-        return targets.to(self.inputs.device, non_blocking=True)
+    def _in_fp32(self) -> torch.autocast:
+        return computing_in(torch.float32, self.inputs.device)
 
 
 def _padded(image: Tensor, value: int | None) -> Tensor:
@@ -158,12 +152,10 @@ def _padded(image: Tensor, value: int | None) -> Tensor:
     return F.pad(image, (0, -image.shape[2] % 32, 0, -image.shape[1] % 32), value=value)
 
 
-def _on_host(found: InstanceData) -> InstanceData:
-    # One copy, and so one wait for the device, however many fields there are.
-    table = torch.column_stack([found.bboxes, found.scores, found.labels]).float().cpu()
+def _as_instances(table: np.ndarray) -> InstanceData:
     return InstanceData(
-        bboxes=table[:, :4],
-        scores=table[:, 4],
-        labels=table[:, 5].long(),
-        ignored=torch.zeros(len(table), dtype=torch.bool),
+        bboxes=torch.from_numpy(table[:, :4]),
+        scores=torch.from_numpy(table[:, 4]),
+        labels=torch.from_numpy(table[:, 5].astype(np.int64)),
+        ignored=torch.from_numpy(np.zeros(len(table), bool)),
     )

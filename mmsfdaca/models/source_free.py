@@ -8,12 +8,13 @@ from mmdet.models import BaseDetector
 from mmdet.registry import MODELS
 from mmdet.structures import SampleList
 from mmengine.config import ConfigDict
-from mmengine.model import BaseModel
+from mmengine.model import BaseDataPreprocessor, BaseModel
 from mmengine.registry import init_default_scope
 from torch import Tensor, nn
 
 from mmsfdaca.errors import InputError
-from mmsfdaca.models.fast.precision import trunk_dtype
+from mmsfdaca.models.fast.precision import remembering_casts, trunk_dtype
+from mmsfdaca.models.fast.stem import StemComparison
 from mmsfdaca.models.modes import batch_norms
 from mmsfdaca.models.parts import Part, network, one_of
 from mmsfdaca.models.passes import Pass
@@ -34,7 +35,7 @@ class SourceFreeDetector(BaseModel):
         norm: Whether the student's BatchNorm statistics stay 'frozen', or are 'live' where the
             detector's own config has them so.
         output: The network that is the result: 'student' or 'teacher'.
-        precision: Of the trunk while training: 'fp32', 'bf16', or 'auto' for the quicker.
+        precision: Of the layers while training: 'fp32', 'bf16', or 'auto' for the quicker.
         pad_value: Set for a detector whose pipeline pads its images, to the grey that it uses.
     """
 
@@ -48,7 +49,8 @@ class SourceFreeDetector(BaseModel):
         precision: str = 'auto',
         pad_value: int | None = None,
     ) -> None:
-        super().__init__()  # its preprocessor only moves data; the detector's runs in each pass
+        # This preprocessor only moves data; the detector's runs in each pass.
+        super().__init__(BaseDataPreprocessor(non_blocking=True))
         self.norm = one_of(('frozen', 'live'), 'norm', norm)
         self.output = network('output', output)
         self.precision = one_of(('auto', 'fp32', 'bf16'), 'precision', precision)
@@ -62,6 +64,7 @@ class SourceFreeDetector(BaseModel):
         for part in self.parts():
             part.setup(self.student)
         self.dropped_boxes = 0
+        self.stems_equal = StemComparison()
         self.register_load_state_dict_pre_hook(_fill_both_networks)
         self.train()
 
@@ -98,11 +101,12 @@ class SourceFreeDetector(BaseModel):
 
     def loss(self, inputs: list[Tensor], data_samples: SampleList) -> dict[str, Tensor]:
         step = Step(self, View.of(inputs, data_samples))
-        losses = {
-            f'{name}.{key}': value
-            for name, term in self.terms.items()
-            for key, value in term(step).items()
-        }
+        with remembering_casts(self.data_preprocessor.device):
+            losses = {
+                f'{name}.{key}': value
+                for name, term in self.terms.items()
+                for key, value in term(step).items()
+            }
         self.dropped_boxes += step.dropped_boxes
         figures = {**step.statistics(), 'dropped_boxes': float(self.dropped_boxes)}
         return losses | {name: torch.tensor(value) for name, value in figures.items()}

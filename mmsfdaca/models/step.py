@@ -7,6 +7,7 @@ from mmdet.utils import InstanceList
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from mmsfdaca.models.fast.stem import SharedStem
 from mmsfdaca.models.passes import Pass
 from mmsfdaca.models.views import View
 from mmsfdaca.transforms.geometry import clip_boxes, has_area
@@ -26,15 +27,20 @@ class Step:
         self.model = model
         self.view = view
         self.dropped_boxes = 0
-        self._passes: dict[tuple[str, View], Pass] = {}
+        self._passes: dict[View, dict[str, Pass]] = {}
         self._labels: dict[str, InstanceList] = {}
 
     def run(self, net: str, view: View | None = None) -> Pass:
         """The network on a view; by default, on the batch as it was loaded."""
-        key = (net, self.view if view is None else view)
-        if key not in self._passes:
-            self._passes[key] = self.model.run(*key)
-        return self._passes[key]
+        view = self.view if view is None else view
+        passes = self._passes.setdefault(view, {})
+        if net not in passes:
+            run = self.model.run(net, view)
+            run.stem = SharedStem(self.model.stems_equal)
+            for other in passes.values():
+                run.join(other)
+            passes[net] = run
+        return passes[net]
 
     def labels(self, net: str) -> InstanceList:
         """The labeler's pseudo-labels from that network: bboxes, labels, scores and ignored."""

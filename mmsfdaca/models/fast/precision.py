@@ -16,3 +16,14 @@ def _has_bf16(device: torch.device) -> bool:
     if device.type == 'cuda':
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == 'cpu' and torch.cpu._is_avx512_bf16_supported()
+
+
+def computing_in(dtype: torch.dtype, device: torch.device) -> torch.autocast:
+    # A cast weight that was remembered without its gradient would silently stop learning.
+    remember = torch.is_grad_enabled()
+    return torch.autocast(device.type, dtype, dtype != torch.float32, cache_enabled=remember)
+
+
+def remembering_casts(device: torch.device) -> torch.autocast:
+    """Changes no precision. Autocast forgets cast weights only when its outermost block ends."""
+    return torch.autocast(device.type, enabled=torch.is_autocast_enabled(device.type))
