@@ -11,3 +11,4 @@ val_dataloader = test_dataloader = dict(
     dataset=dict(ann_file='foggy-cityscapes-0.02_val.json', metainfo=metainfo)
 )
 load_from = 'work_dirs/source/c2f/epoch_5.pth'
+note = 'The fog is level 0.02; the SF-DACA paper does not give its level.'

@@ -18,10 +18,16 @@ class Data(NamedTuple):
         return Path(self.data_root or '', self.images)
 
 
+def uses_source_labels(config: dict) -> bool:
+    return any(part.get('type') == 'SourceTraining' for part in nested_dicts(config['model']))
+
+
 def data_of(config: dict) -> list[Data]:
     """The COCO files and folders in its loaders. Datasets of other types are not looked into."""
     found = []
-    for part in nested_dicts([config.get('train_dataloader'), config.get('test_dataloader')]):
+    keys = ['train_dataloader', 'test_dataloader']
+    keys += ['source_dataset'] if uses_source_labels(config) else []
+    for part in nested_dicts([config.get(key) for key in keys]):
         images = part.get('ann_file') or part.get('images')
         if part.get('type') in ('LabeledDataset', 'UnlabeledDataset') and isinstance(images, str):
             image_root = part.get('image_root') or part.get('data_prefix', {}).get('img')

@@ -7,14 +7,15 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from mmdet import registry
+from mmdet.registry import HOOKS, MODELS, PARAM_SCHEDULERS, TRANSFORMS
 
 import mmsfdaca.register  # noqa: F401
 from mmsfdaca.apis.benchmark.data import data_of
 from mmsfdaca.config.loading import imports_of
 from mmsfdaca.config.text import nested_dicts
 
-REGISTRIES = (registry.MODELS, registry.HOOKS, registry.TRANSFORMS, registry.TASK_UTILS)
+RECIPE_KEYS = ('model', 'custom_hooks', 'param_scheduler')
+REGISTRIES = (MODELS, TRANSFORMS, HOOKS, PARAM_SCHEDULERS)
 HARMLESS = ('load_from', 'log_level', 'note', 'num_workers', 'persistent_workers')
 
 
@@ -55,9 +56,7 @@ def _code_files(config: dict) -> list[Path]:
     """The modules behind the model, its hooks and the user's imports, and those that they use."""
     imports = [name for name in imports_of(config) if name != 'mmsfdaca']
     packages = {name.split('.')[0] for name in (*imports, 'mmsfdaca')}
-    kinds = [
-        part.get('type') for part in nested_dicts([config['model'], config.get('custom_hooks')])
-    ]
+    kinds = [part.get('type') for part in nested_dicts([config.get(key) for key in RECIPE_KEYS])]
     parts = [one.get(kind) for kind in kinds if isinstance(kind, str) for one in REGISTRIES]
     waiting: list = [*filter(None, parts), *map(sys.modules.get, imports)]
     files: dict[str, Path] = {}
@@ -71,8 +70,7 @@ def _code_files(config: dict) -> list[Path]:
 
 
 def _module_of(value: object) -> ModuleType | None:
-    is_code = inspect.ismodule(value) or inspect.isclass(value) or callable(value)
-    return inspect.getmodule(value) if is_code else None
+    return inspect.getmodule(value) if inspect.ismodule(value) or callable(value) else None
 
 
 def _own_file(module: ModuleType, packages: set[str]) -> Path | None:

@@ -40,8 +40,8 @@ def _make_way(folder: Path, summary: dict, overwrite: bool) -> None:
     """A report of other runs is kept, as `report.1` and so on."""
     if not folder.exists():
         return
-    earlier = read_json(folder / SUMMARY) if (folder / SUMMARY).is_file() else None
-    if earlier and overwrite:
+    earlier = read_json(folder / SUMMARY) if (folder / SUMMARY).is_file() else {}
+    if overwrite and 'scenarios' in earlier:
         shutil.rmtree(folder)
     elif earlier != summary:
         names = (folder.with_suffix(f'.{number}') for number in count(1))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mmsfdaca.apis.benchmark.data import uses_source_labels
 from mmsfdaca.apis.benchmark.fingerprint import Fingerprints
 from mmsfdaca.apis.benchmark.worker import RESULT
 from mmsfdaca.files import read_json
@@ -25,7 +26,11 @@ class Run:
 
     @property
     def label(self) -> str:
-        return f'{self.row} (approximate)' if self.approximate else self.row
+        marks = {
+            'approximate': self.approximate,
+            'not source-free': uses_source_labels(self.config),
+        }
+        return self.row + ''.join(f' ({mark})' for mark, applies in marks.items() if applies)
 
     @property
     def name(self) -> str:
@@ -35,8 +40,8 @@ class Run:
 
     @property
     def result(self) -> dict | None:
-        finished = self.folder and (self.folder / RESULT).is_file()
-        return read_json(self.folder / RESULT) if self.folder and finished else None
+        path = self.folder and self.folder / RESULT
+        return read_json(path) if path and path.is_file() else None
 
 
 def assign_folders(runs: Sequence[Run], out: Path) -> None:

@@ -13,6 +13,7 @@ SCENARIOS = '_base_/scenarios'
 SHARED_BASES = ('common', 'medical', 'mini')
 SCHEDULE = ('train_cfg', 'optim_wrapper', 'param_scheduler')
 TRAINING = (*SCHEDULE, 'train_dataloader', 'source_dataset')
+NOT_FOR_THE_SOURCE = ('train_dataloader.batch_size', 'default_hooks', 'randomness')
 VALIDATION = ('val_cfg', 'val_dataloader', 'val_evaluator')
 TESTING = ('test_cfg', 'test_dataloader', 'test_evaluator')
 
@@ -42,7 +43,7 @@ class Scenario:
         self.checkpoint = given or self.config.get('load_from')
         self.source = None
         if not given and (twin := shipped('source', name)):
-            config = self._configured(load_config(twin), *SCHEDULE, 'load_from')
+            config = self._configured(load_config(twin), *SCHEDULE, *NOT_FOR_THE_SOURCE)
             config = with_options(config, settings.source_options)
             self.source = Run(name, 'source model', None, _without(config, *TESTING, 'note'))
         elif not self.checkpoint:

@@ -1,0 +1,5 @@
+_base_ = '../_base_/scenarios/d2in.py'
+
+model = _base_.detector
+train_dataloader = dict(dataset=dict(_delete_=True, **_base_.source_dataset))
+load_from = None
