@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -49,3 +49,12 @@ def refuse_to_overwrite(*paths: PathLike | None, overwrite: bool = False) -> Non
     for path in paths:
         if path and Path(path).exists() and not overwrite:
             raise InputError(f'{path} already exists; choose another path or pass --overwrite')
+
+
+def protect_inputs(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
+    """Not even `--overwrite` lets a command write over what it reads, or one path twice."""
+    taken = {Path(path).resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if Path(path).resolve() in taken:
+            raise InputError(f'{path} is an input or another output; choose another path')
+        taken.add(Path(path).resolve())

@@ -20,7 +20,7 @@ from mmsfdaca.evaluation.measure import Measure
 from mmsfdaca.evaluation.summary import summarise
 from mmsfdaca.evaluation.table import print_summary
 from mmsfdaca.evaluation.trial import make_trial
-from mmsfdaca.files import PathLike, refuse_to_overwrite, write_json
+from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite, write_json
 
 METRICS = ('ap', 'center', 'froc')
 PLOT_SUFFIXES = ('.png', '.pdf', '.svg')
@@ -133,13 +133,10 @@ def _check_outputs(
 ) -> None:
     tables = [Path(csv, name) for name in CSV_NAMES] if csv else []
     outputs = [Path(path) for path in (json, plot, *tables) if path]
-    taken = {Path(path).resolve() for path in inputs if not isinstance(path, list)}
+    protect_inputs([path for path in inputs if not isinstance(path, list)], outputs)
     for path in outputs:
-        if path.resolve() in taken:
-            raise InputError(f'{path} is an input or another output; choose another path')
         if path.is_dir():
             raise InputError(f'{path} is a folder; name a file to write')
-        taken.add(path.resolve())
     refuse_to_overwrite(*outputs, overwrite=overwrite)
 
 

@@ -1,11 +1,13 @@
 """From a config to a runner, with mistakes in the config told in one line."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mmdet.registry import RUNNERS
 from mmengine.config import Config
+from mmengine.logging import MMLogger
 from mmengine.runner import Runner
 
 import mmsfdaca.register  # noqa: F401
@@ -26,6 +28,18 @@ class _QuickConfig(Config):
 def build_runner(config: dict, filename: str = 'config.py') -> Runner:
     config = {'runner_type': 'SafeRunner', **config}
     return RUNNERS.build(_QuickConfig(config, config_text(config), filename))
+
+
+def quiet_logs() -> None:
+    """Keep all but warnings off the terminal; a log file still gets everything."""
+    logger = MMLogger.get_current_instance()
+    logger.addFilter(_is_news)
+    for handler in logger.handlers:
+        handler.setLevel(logging.INFO if isinstance(handler, logging.FileHandler) else 'WARNING')
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return 'will be deprecated in future' not in record.getMessage()  # mmengine, about itself
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from mmsfdaca.apis.running import build_runner, config_mistakes
 from mmsfdaca.apis.train import default_work_dir
 from mmsfdaca.config import ADAPTER, load_config
 from mmsfdaca.errors import InputError
-from mmsfdaca.files import PathLike, refuse_to_overwrite
+from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite
 
 
 def test(
@@ -24,8 +24,7 @@ def test(
     run = load_config(config, cfg_options)
     if not all(run.get(key) for key in ('model', 'test_dataloader', 'test_evaluator')):
         raise InputError(f'{config} needs model, test_dataloader and test_evaluator to be tested')
-    if out and Path(out).resolve() == Path(checkpoint).resolve():
-        raise InputError(f'--out would replace the checkpoint {checkpoint}')
+    protect_inputs([config, checkpoint], [out, show_dir])
     refuse_to_overwrite(out, show_dir, overwrite=overwrite)
     run['launcher'] = launcher
     run['work_dir'] = str(work_dir or run.get('work_dir') or default_work_dir(config))

@@ -5,6 +5,7 @@ does the work inside `run`, so that `--help` is instant.
 """
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -39,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             command.add_arguments(verb)
             verb.set_defaults(run=command.run)
     args = vars(parser.parse_args(argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a class name's letters
+        sys.stdout.reconfigure(errors='backslashreplace')
     try:
         args.pop('run')(argparse.Namespace(**args))
     except (InputError, OSError) as error:

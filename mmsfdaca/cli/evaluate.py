@@ -1,8 +1,6 @@
 """`mmsfdaca evaluate GT.json RESULTS.json`. The defaults are those of the function it calls."""
 
 import argparse
-import io
-import sys
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,8 +64,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mmsfdaca.apis.evaluate import evaluate
 
-    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a class name's letters
-        sys.stdout.reconfigure(errors='backslashreplace')
     options = {name: value for name, value in vars(args).items() if value is not None}
     options['class_map'] = dict(args.class_map or ())
     evaluate(**options, verbose=True)

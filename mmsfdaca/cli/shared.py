@@ -36,6 +36,23 @@ def add_which(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_detector_and_images(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add('config', help="the detector's MMDetection config")
+    add('checkpoint', help='its weights')
+    add('images', help='a folder of images or videos, one video, or a COCO file')
+    add('--image-root', help="where a COCO file's paths start (default: its own folder)")
+    add('--fps', type=float, help='frames to take from each second of video (default: 2)')
+    add('--max-frames', type=int, help='the most frames to take in all (default: 5000)')
+    add_cfg_options(parser)
+    add_overwrite(parser)
+
+
+def given(args: argparse.Namespace) -> dict:
+    """The arguments that were given, so that the functions' own defaults serve the rest."""
+    return {name: value for name, value in vars(args).items() if value is not None}
+
+
 def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
     """What `train` and `test` share with MMDetection's tools."""
     parser.add_argument('config', help='a config file, or a shipped name such as sfdaca/c2f')

@@ -16,6 +16,10 @@ def install() -> None:
     register_post_import_hook(_register_on_first_lookup, 'mmdet.registry')
 
 
+def ops_are_stand_ins() -> bool:
+    return isinstance(sys.modules.get('mmcv._ext'), _MissingOps)
+
+
 def _stand_in_for_compiled_ops(_mmcv: ModuleType) -> None:
     if find_spec('mmcv._ext') is None:
         sys.modules['mmcv._ext'] = _MissingOps()

@@ -109,7 +109,7 @@ class HealthGuardHook(Hook):
             for view in target_images(runner).sample(self.images)
         ]
         if not self.history:
-            self.score_thr = confident_score(found)
+            self.score_thr = confident_score(torch.cat([instances.scores for instances in found]))
         names = list(runner.train_dataloader.dataset.metainfo.get('classes', ()))
         now = Census.of(found, self.score_thr, len(names))
         names += map(str, range(len(names), len(now.counts)))

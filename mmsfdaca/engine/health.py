@@ -26,9 +26,8 @@ class Census:
         return cls(counts, float(boxes.scores.nan_to_num().mean()) if len(boxes) else 0.0)
 
 
-def confident_score(found: Iterable[InstanceData]) -> float:
+def confident_score(scores: torch.Tensor) -> float:
     """Half of what the detector's best boxes score, since each family has a scale of its own."""
-    scores = torch.cat([instances.scores for instances in found])
     return float(scores.topk(min(ENOUGH, len(scores))).values.mean() / 2) if len(scores) else 0.5
 
 

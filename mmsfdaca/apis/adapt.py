@@ -1,0 +1,128 @@
+"""`mmsfdaca adapt`."""
+
+import time
+from pathlib import Path
+
+from mmengine.runner import Runner
+
+from mmsfdaca.apis.comparison import check_labelled, compare
+from mmsfdaca.apis.detector import Detector
+from mmsfdaca.apis.export import exported_files, write_plain
+from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, still_images
+from mmsfdaca.apis.running import build_runner, config_mistakes, quiet_logs
+from mmsfdaca.config import config_text, join, load_config, load_recipe, with_options
+from mmsfdaca.config.derive import derive_scenario, run_length
+from mmsfdaca.config.plain import pad_value
+from mmsfdaca.engine.access import bare_model
+from mmsfdaca.engine.guard import HealthGuardHook
+from mmsfdaca.engine.runner import saved_checkpoints
+from mmsfdaca.errors import Diverged, InputError
+from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite, write_json, write_text
+from mmsfdaca.report.page import write_report
+from mmsfdaca.report.student_views import student_views
+
+
+def adapt(
+    config: PathLike,
+    checkpoint: PathLike,
+    images: PathLike,
+    out: PathLike,
+    *,
+    recipe: PathLike = 'auto',
+    iters: int | None = None,
+    val: PathLike | None = None,
+    seed: int = 0,
+    image_root: PathLike | None = None,
+    fps: float = FPS,
+    max_frames: int | None = MAX_FRAMES,
+    cfg_options: dict | None = None,
+    no_images: bool = False,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> dict:
+    """Do what `mmsfdaca adapt` does, and return what it writes into `summary.json`."""
+    started, out = time.monotonic(), Path(out)
+    files = {name: out / name for name in ('config.py', 'summary.json', 'report.html')}
+    outputs = [*exported_files(out).values(), *files.values()]
+    earlier = saved_checkpoints(out / 'run')
+    protect_inputs([config, checkpoint, images, val, recipe], [*outputs, *earlier])
+    if not (resume or overwrite) and earlier:
+        raise InputError(f'{out} holds an earlier run; pass --resume or --overwrite')
+    refuse_to_overwrite(*outputs, overwrite=overwrite or (resume and (out / 'run').is_dir()))
+    if seed < 0 or (iters is not None and iters < 1):
+        raise InputError('--iters must be 1 or more, and --seed 0 or more')
+
+    quiet_logs()
+    method, users_config = load_recipe(recipe), load_config(config)
+    source = Detector.load(users_config, checkpoint)
+    source.check()
+    if val:
+        check_labelled(source, val)
+    target = dict(
+        images=still_images(images, out / 'frames', fps, max_frames, overwrite or resume),
+        image_root=image_root and str(Path(image_root).absolute()),
+    )
+    dataset = source.dataset(**target)
+    steps = iters or run_length(len(dataset))
+    run = join(
+        derive_scenario(source.config, users_config.get('optim_wrapper'), target, steps), method
+    )
+    run['model']['pad_value'] = pad_value(source.config)
+    run.update(load_from=str(Path(checkpoint).absolute()), randomness=dict(seed=seed))
+    run = with_options(run, cfg_options)
+
+    resuming = resume and bool(earlier)
+    if resuming and files['config.py'].read_text(encoding='utf-8') != config_text(run):
+        raise InputError(f'cannot resume: the run in {out} had other arguments (see its config.py)')
+    with config_mistakes():
+        runner = _quiet_runner(run, out / 'run', resuming)
+        runner.replaces = [] if resuming else earlier
+        write_text(files['config.py'], config_text(run))
+        health = _train(runner)
+
+    model = bare_model(runner)
+    adapted = Detector(source.config, getattr(model, model.output).state_dict(), out)
+    summary = dict(
+        recipe=Path(recipe).name,
+        seed=seed,
+        classes=list(source.classes),
+        images=dict(used=len(dataset), skipped=len(dataset.skipped)),
+        **health,
+        **write_plain(adapted, out, dataset.needs_own_loader),
+    )
+    figures, pictures = compare(source, adapted, dataset, val, with_pictures=not no_images)
+    if not no_images:
+        pictures['student_views'] = student_views(runner, source.classes)
+        summary['images']['skipped_files'] = list(dataset.skipped.values())
+    summary.update(figures, seconds=round(time.monotonic() - started, 1))
+    write_json(files['summary.json'], summary, indent=2)
+    write_report(files['report.html'], summary, pictures)
+    return summary
+
+
+def _quiet_runner(run: dict, work_dir: Path, resume: bool) -> Runner:
+    hooks = dict(run['default_hooks'], progress=dict(type='ProgressHook'))
+    extras = dict(work_dir=str(work_dir), resume=resume, log_level='WARNING', default_hooks=hooks)
+    runner = build_runner(run | extras, 'run.py')
+    quiet_logs()
+    return runner
+
+
+def _train(runner: Runner) -> dict:
+    """Train to the end or to the first sign of collapse, and say which it was."""
+    guard = next((hook for hook in runner.hooks if isinstance(hook, HealthGuardHook)), None)
+    try:
+        runner.train()
+        stopped = guard.problem if guard and guard.stops else None
+    except Diverged as error:
+        if not (guard and guard.healthy_weights):
+            raise
+        guard.restore(runner)
+        stopped = str(error)
+    history = guard.history if guard else []
+    healthy = [look['step'] for look in history if not look['problem']]
+    return dict(
+        steps=dict(planned=runner.max_iters, kept=healthy[-1] if stopped else runner.iter),
+        stopped=stopped,
+        health=history,
+    )

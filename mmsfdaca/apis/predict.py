@@ -1,0 +1,60 @@
+"""`mmsfdaca predict`."""
+
+from pathlib import Path, PurePosixPath
+
+from mmsfdaca.apis.detector import Detector
+from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, still_images
+from mmsfdaca.apis.running import quiet_logs
+from mmsfdaca.config import load_config
+from mmsfdaca.datasets.images import read_image
+from mmsfdaca.datasets.progress import with_progress
+from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite, replacing, write_json
+from mmsfdaca.report.pictures import draw
+
+SHOWN_SCORE = 0.3
+
+
+def predict(
+    config: PathLike,
+    checkpoint: PathLike,
+    images: PathLike,
+    out: PathLike | None = None,
+    *,
+    score_thr: float | None = None,
+    show_dir: PathLike | None = None,
+    which: str | None = None,
+    image_root: PathLike | None = None,
+    batch_size: int | None = None,
+    fps: float = FPS,
+    max_frames: int | None = MAX_FRAMES,
+    cfg_options: dict | None = None,
+    overwrite: bool = False,
+) -> list[dict]:
+    """Return the detections as COCO results, and write them to `out` if it is given."""
+    protect_inputs([config, checkpoint, images, image_root], [out, show_dir])
+    refuse_to_overwrite(out, show_dir, overwrite=overwrite)
+    quiet_logs()
+    detector = Detector.load(load_config(config, cfg_options), checkpoint, which)
+    frames_dir = Path(f'{Path(out or "results").with_suffix("")}_frames')
+    stills = still_images(images, frames_dir, fps, max_frames, overwrite)
+    dataset = detector.dataset(stills, image_root=image_root and Path(image_root).absolute())
+    results = []
+    found_in_each = with_progress(detector.detect(dataset, batch_size), 'Predicting', len(dataset))
+    for index, found in enumerate(found_in_each):
+        results += [result for result in found if result['score'] >= (score_thr or 0)]
+        if show_dir:
+            lowest = SHOWN_SCORE if score_thr is None else score_thr
+            _show(
+                dataset.get_data_info(index), [r for r in found if r['score'] >= lowest], show_dir
+            )
+    if out:
+        write_json(out, results)
+    return results
+
+
+def _show(image: dict, found: list[dict], folder: PathLike) -> None:
+    # A COCO file's names may climb out of their folder; a picture never does.
+    parts = [part for part in PurePosixPath(image['file_name']).parts if part not in ('/', '..')]
+    path = Path(folder, *parts)
+    with replacing(path.with_name(f'{path.name}.jpg')) as draft:
+        draw(read_image(image['img_path']), found).save(draft, quality=90)
