@@ -14,7 +14,7 @@ class RunContextHook(Hook):
 
     def before_run(self, runner: Runner) -> None:
         context = RunContext(runner)
-        for part in bare_model(runner).parts():
+        for part in bare_model(runner).modules():
             if isinstance(part, InContext):
                 part.given_context = context
 

@@ -22,7 +22,7 @@ class TermOptimizerHook(Hook):
         self.config = optimizer
 
     def before_run(self, runner: Runner) -> None:
-        self.weights = list(bare_model(runner).terms[self.term].parameters())
+        self.weights = list(bare_model(runner).get_submodule(f'terms.{self.term}').parameters())
         self.optimizer = OPTIMIZERS.build(dict(self.config, params=self.weights))
 
     def before_train(self, runner: Runner) -> None:

@@ -28,7 +28,7 @@ class FixedLabels(ScoreThreshold):
 
     def _detect(self, model: SourceFreeDetector, image: Tensor, meta: dict) -> InstanceData:
         # Known by its pixels, since a pipeline may flip or rescale an image anew each time.
-        key = hashlib.sha256(image.cpu().contiguous().numpy()).digest()
+        key = hashlib.sha256(image.cpu().numpy().tobytes()).digest()
         if key not in self._found:  # alone, so that its batch's padding has no say
             [self._found[key]] = model.run('teacher', View([image], [meta])).predict()
         return self._found[key]

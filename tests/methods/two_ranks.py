@@ -1,0 +1,12 @@
+"""Run by torchrun: trains each config in a folder, and saves what this rank ends up with."""
+
+import sys
+from pathlib import Path
+
+import torch
+
+from mmsfdaca.apis.train import train
+
+for config in sorted(Path(sys.argv[1]).glob('*/run.py')):
+    runner = train(config, launcher='pytorch')
+    torch.save(runner.model.module.state_dict(), config.with_name(f'rank{runner.rank}.pth'))
