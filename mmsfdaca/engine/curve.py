@@ -7,6 +7,7 @@ import torch
 from mmdet.registry import DATASETS, HOOKS
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
+from mmengine.model import BaseModel
 from mmengine.runner import Runner
 
 from mmsfdaca.engine.access import bare_model
@@ -61,7 +62,7 @@ class ScoreCurveHook(Hook):
 
     @torch.no_grad()
     def _score(self, runner: Runner, step: int) -> None:
-        model = bare_model(runner).eval()
+        model: BaseModel = bare_model(runner).eval()
         for batch in self.loader:
             self.evaluator.process(model.val_step(batch), batch)
         model.train()

@@ -1,11 +1,5 @@
 # SIM10k to Cityscapes, cars only.
-_base_ = ['common.py', '../models/faster_rcnn_vgg16.py']
+_base_ = 'k2c.py'
 
-metainfo = dict(classes=('car',))
-detector = dict(roi_head=dict(bbox_head=dict(num_classes=1)))
-source_dataset = dict(ann_file='sim10k_train.json', metainfo=metainfo)
-train_dataloader = dict(dataset=dict(images='cityscapes_train.json', metainfo=metainfo))
-val_dataloader = test_dataloader = dict(
-    dataset=dict(ann_file='cityscapes_val.json', metainfo=metainfo)
-)
+source_dataset = dict(ann_file='sim10k_train.json')
 load_from = 'work_dirs/source/s2c/epoch_1.pth'

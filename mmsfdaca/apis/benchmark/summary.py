@@ -39,7 +39,7 @@ def summarise(sources: Sequence[Run], runs: Sequence[Run], settings: Settings) -
 
 
 def _row(runs: list[Run], paper: dict[str, float]) -> dict:
-    done = [
+    done: list[dict] = [
         dict(found, seed=run.seed, folder=str(run.folder)) for run in runs if (found := run.result)
     ]
     names = dict.fromkeys(name for result in done for name in result['figures'])
