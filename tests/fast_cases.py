@@ -70,6 +70,9 @@ def stock_pair(config, device='cpu'):
         for weight in student.parameters():
             if weight.requires_grad:
                 weight += 0.01 * torch.randn_like(weight)
+        for name, weight in [*teacher.named_parameters(), *student.named_parameters()]:
+            if name in ('rpn_head.rpn_conv.weight', 'rpn_head.rpn_cls.weight'):
+                weight *= 6  # or scores lie so close that rounding decides their order
     return teacher.to(device), student.to(device)
 
 

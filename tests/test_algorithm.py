@@ -26,6 +26,14 @@ def true_fp32(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, 'allow_tf32', False)
 
 
+def detector(name):
+    """With whole-pixel anchors; otherwise a label's last bit decides which anchors tie for it."""
+    config = DETECTORS[name]()
+    if 'rpn_head' in config:
+        config['rpn_head']['anchor_generator']['ratios'] = [0.25, 1, 4]
+    return config
+
+
 def recolour(tile):
     """DACA's colour chain on the package's pixel functions, since OpenCV rounds differently."""
     image = torch.from_numpy(tile).permute(2, 0, 1)
@@ -62,13 +70,13 @@ def compare(config, networks, images, threshold, seed=0):
 @pytest.mark.parametrize('sizes', [ONE, MIXED], ids=['one image', 'mixed sizes'])
 @pytest.mark.parametrize('name', DETECTORS)
 def test_loss_and_gradients_equal_the_literal_algorithm(name, sizes, device):
-    config = DETECTORS[name]()
+    config = detector(name)
     losses = compare(config, stock_pair(config, device), pictures(*sizes), 0.3, seed=len(name))
     assert losses['teacher.loss'] > 0 and losses['composite.loss'] > 0
 
 
 def test_with_an_image_that_has_no_pseudo_label():
-    config, images = DETECTORS['pyramid'](), pictures(*MIXED)
+    config, images = detector('pyramid'), pictures(*MIXED)
     teacher, student = stock_pair(config)
     best = sorted(table[:, 4].max() for table in literal.pseudo_labels(teacher, images, 0))
     losses = compare(config, (teacher, student), images, float(best[0] + best[1]) / 2)
@@ -76,7 +84,7 @@ def test_with_an_image_that_has_no_pseudo_label():
 
 
 def test_with_a_teacher_whose_frozen_layers_differ():
-    config = DETECTORS['vgg']()
+    config = detector('vgg')
     teacher, student = stock_pair(config)
     teacher.backbone.features[0].weight.neg_()
     compare(config, (teacher, student), pictures(*ONE), 0.3)

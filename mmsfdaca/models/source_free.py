@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from typing import cast
 
 import torch
 from mmdet.models import BaseDetector
@@ -69,7 +70,7 @@ class SourceFreeDetector(BaseModel):
         self.train()
 
     def parts(self) -> list[Part]:
-        return [self.labeler, *self.terms.values()]
+        return cast(list[Part], [self.labeler, *self.terms.values()])
 
     def init_weights(self) -> None:
         """Do nothing: both networks come from `load_from`, so `init_cfg` downloads nothing."""

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-import torch
+import numpy as np
 from mmdet.utils import InstanceList
 from mmengine.structures import InstanceData
 from torch import Tensor
@@ -11,7 +11,7 @@ from mmsfdaca.models.fast.stem import SharedStem
 from mmsfdaca.models.passes import Pass
 from mmsfdaca.models.views import View
 from mmsfdaca.transforms.geometry import clip_boxes, has_area
-from mmsfdaca.transforms.scene import with_fields
+from mmsfdaca.transforms.scene import select
 
 if TYPE_CHECKING:
     from mmsfdaca.models.source_free import SourceFreeDetector
@@ -53,7 +53,7 @@ class Step:
         """Pseudo-labels per image and their mean score, for each network that gave any."""
         figures = {}
         for net, labels in self._labels.items():
-            scores = torch.cat([instances.scores[~instances.ignored] for instances in labels])
+            scores = np.concatenate([own.scores.numpy()[~own.ignored.numpy()] for own in labels])
             figures[f'{net}.labels_per_image'] = len(scores) / len(labels)
             if len(scores):
                 figures[f'{net}.mean_score'] = float(scores.mean())
@@ -61,7 +61,8 @@ class Step:
 
     def _sound(self, instances: InstanceData, image: Tensor) -> InstanceData:
         """Drop boxes that are not finite or have no area in the image: they make the loss NaN."""
-        boxes = clip_boxes(instances.bboxes, image.shape[2], image.shape[1])
-        sound = has_area(boxes) & instances.bboxes.isfinite().all(dim=1)
+        proposed = instances.bboxes.numpy()
+        boxes = clip_boxes(proposed, image.shape[2], image.shape[1])
+        sound = has_area(boxes) & np.isfinite(proposed).all(axis=1)
         self.dropped_boxes += int((~sound).sum())
-        return with_fields(instances, bboxes=boxes)[sound]
+        return select(instances, sound, bboxes=boxes)

@@ -14,12 +14,12 @@ from mmsfdaca.transforms.scene import Scene
 
 def box_safe_crop(scene: Scene) -> Scene:
     """Crop at random, cutting at most a tenth from each side of any box."""
-    boxes = geometry.clip_boxes(scene.instances.bboxes, scene.width, scene.height)
+    boxes = geometry.clip_boxes(scene.boxes, scene.width, scene.height)
     if not len(boxes):
         return scene
     margins = (boxes[:, 2:] - boxes[:, :2]) / 10
-    left, top = (boxes[:, :2] + margins).amin(dim=0).tolist()
-    right, bottom = (boxes[:, 2:] - margins).amax(dim=0).tolist()
+    left, top = (boxes[:, :2] + margins).min(axis=0).tolist()
+    right, bottom = (boxes[:, 2:] - margins).max(axis=0).tolist()
     window = (
         math.floor(np.random.uniform(0, left)),
         math.floor(np.random.uniform(0, top)),

@@ -2,41 +2,45 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.transforms.v2 import functional as TF
 
-from mmsfdaca.transforms.scene import Scene, with_fields
+from mmsfdaca.transforms.scene import Scene, select, with_fields
 
 Window = tuple[int, int, int, int]  # left, top, right, bottom
 
 
-def clip_boxes(boxes: Tensor, width: int, height: int) -> Tensor:
-    return boxes.clamp(min=0).minimum(boxes.new_tensor([width, height, width, height]))
+def clip_boxes(boxes: np.ndarray, width: int, height: int) -> np.ndarray:
+    return boxes.clip(0, np.array([width, height, width, height], boxes.dtype))
 
 
-def has_area(boxes: Tensor) -> Tensor:
-    return (boxes[:, 2:] > boxes[:, :2]).all(dim=1)
+def shift_boxes(boxes: np.ndarray, x: int, y: int) -> np.ndarray:
+    return boxes + np.array([x, y, x, y], boxes.dtype)
+
+
+def has_area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
 
 
 def crop(scene: Scene, window: Window) -> Scene:
     """Cut out a window; boxes are clipped to it, and those with nothing left are dropped."""
     left, top, right, bottom = window
-    boxes = scene.instances.bboxes - torch.tensor([left, top, left, top])
-    boxes = clip_boxes(boxes, right - left, bottom - top)
-    instances = with_fields(scene.instances, bboxes=boxes)
+    boxes = clip_boxes(shift_boxes(scene.boxes, -left, -top), right - left, bottom - top)
+    instances = select(scene.instances, has_area(boxes), bboxes=boxes)
     if 'masks' in instances:
         instances.masks = instances.masks[:, top:bottom, left:right]
-    return Scene(scene.image[:, top:bottom, left:right], instances[has_area(boxes)])
+    return Scene(scene.image[:, top:bottom, left:right], instances)
 
 
 def flip(scene: Scene) -> Scene:
     """Mirror left and right."""
-    x1, y1, x2, y2 = scene.instances.bboxes.unbind(dim=1)
-    boxes = torch.stack([scene.width - x2, y1, scene.width - x1, y2], dim=1)
-    instances = with_fields(scene.instances, bboxes=boxes)
+    x1, y1, x2, y2 = scene.boxes.T
+    boxes = np.column_stack([scene.width - x2, y1, scene.width - x1, y2])
+    instances = with_fields(scene.instances, bboxes=torch.from_numpy(boxes))
     if 'masks' in instances:
         instances.masks = instances.masks.flip(-1)
     return Scene(scene.image.flip(-1), instances)
@@ -61,7 +65,7 @@ def paste(canvas: Tensor, scenes: Sequence[Scene], windows: Sequence[Window]) ->
         width, height = min(scene.width, right - left), min(scene.height, bottom - top)
         tile = crop(scene, (0, 0, width, height))
         canvas[:, top : top + height, left : left + width] = tile.image
-        tile.instances.bboxes = tile.instances.bboxes + torch.tensor([left, top, left, top])
+        tile.instances.bboxes = torch.from_numpy(shift_boxes(tile.boxes, left, top))
         if 'masks' in tile.instances:
             margins = (left, canvas.shape[2] - left - width, top, canvas.shape[1] - top - height)
             tile.instances.masks = F.pad(tile.instances.masks, margins)

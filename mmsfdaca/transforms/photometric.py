@@ -27,12 +27,27 @@ def colour_jitter(image: Tensor, strength: float, hue: float) -> Tensor:
         for adjust in (TF.adjust_brightness, TF.adjust_contrast, TF.adjust_saturation)
     ]
     if hue:
-        adjustments.append((TF.adjust_hue, np.random.uniform(-hue, hue)))
+        adjustments.append((turn_hue, np.random.uniform(-hue, hue)))
     rgb = image.flip(0)
     for index in np.random.permutation(len(adjustments)):
         adjust, amount = adjustments[index]
         rgb = adjust(rgb, amount)
     return rgb.flip(0)
+
+
+def turn_hue(rgb: Tensor, turns: float) -> Tensor:
+    """torchvision's `adjust_hue` to within a grey level, in under half of its operators."""
+    if len(rgb) == 1:
+        return rgb
+    rgb = rgb.float()
+    brightest, channel = rgb.max(dim=0, keepdim=True)
+    chroma = brightest - rgb.amin(dim=0)
+    lean = (rgb.roll(-1, 0) - rgb.roll(1, 0)).gather(0, channel)
+    sixths = lean.div_(chroma.clamp(min=1)).add_(channel, alpha=2)  # red is at 0 and green at 2
+    # A channel is brightest within a sixth of its own hue, and darkest beyond two.
+    opposites = torch.arange(3, -3, -2, device=rgb.device).view(3, 1, 1)
+    away = (sixths + opposites).add_(6 * turns).remainder_(6).sub_(3).abs_()
+    return brightest.addcmul(chroma, away.sub_(1).clamp_(0, 1), value=-1).round_().byte()
 
 
 def grey(image: Tensor) -> Tensor:
@@ -53,10 +68,11 @@ def gaussian_blur(image: Tensor, sigma: float) -> Tensor:
 
 def pixelate(image: Tensor, factor: float) -> Tensor:
     """Shrink and enlarge back, by nearest neighbour."""
-    size = list(image.shape[1:])
-    nearest = TF.InterpolationMode.NEAREST_EXACT  # plain NEAREST would shift the picture
-    small = TF.resize(image, [max(1, round(side * factor)) for side in size], nearest)
-    return TF.resize(small, size, nearest)
+    size, nearest = image.shape[1:], 'nearest-exact'  # plain 'nearest' would shift the picture
+    small = F.interpolate(
+        image[None], [max(1, round(side * factor)) for side in size], mode=nearest
+    )
+    return F.interpolate(small, size, mode=nearest)[0]
 
 
 def gain_and_offset(image: Tensor, gain: float, offset: float) -> Tensor:

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from mmdet.registry import TRANSFORMS
-from torch import Tensor
 
 from mmsfdaca.errors import InputError
 from mmsfdaca.transforms.base import SceneTransform
 from mmsfdaca.transforms.geometry import Window, crop
-from mmsfdaca.transforms.scene import Scene, with_fields
+from mmsfdaca.transforms.scene import Scene, select
 
 
 def checked_grid(grid: Sequence[int]) -> tuple[int, int]:
@@ -31,11 +29,11 @@ def grid_cells(width: int, height: int, grid: tuple[int, int]) -> list[Window]:
     ]
 
 
-def centred_in(boxes: Tensor, cells: Sequence[Window]) -> Tensor:
+def centred_in(boxes: np.ndarray, cells: Sequence[Window]) -> np.ndarray:
     """(cells, boxes): whether a box's centre is inside a cell. One on a border is in neither."""
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    bounds = torch.tensor(cells)[:, None]
-    return ((centres > bounds[..., :2]) & (centres < bounds[..., 2:])).all(dim=2)
+    bounds = np.array(cells)[:, None]
+    return ((centres > bounds[..., :2]) & (centres < bounds[..., 2:])).all(axis=2)
 
 
 @TRANSFORMS.register_module()
@@ -67,18 +65,20 @@ class RegionConfidenceCrop(SceneTransform):
         self.outsiders = outsiders
 
     def apply(self, scene: Scene) -> Scene:
-        instances = scene.instances
+        instances, ignored = scene.instances, scene.instances.ignored.numpy()
         cells = grid_cells(scene.width, scene.height, self.grid)
         if 'scores' in instances:
-            instances = instances[(instances.scores > self.score_thr) | instances.ignored]
+            scores = instances.scores.numpy()
+            kept = (scores > self.score_thr) | ignored
         else:
+            scores, kept = np.ones(len(ignored)), np.ones_like(ignored)
             np.random.shuffle(cells)
-        members = centred_in(instances.bboxes, cells)
-        votes = members & ~instances.ignored
-        scores = instances.get('scores', torch.ones(len(instances))).double()
-        best = int(((votes * scores).sum(dim=1) / votes.sum(dim=1).clamp(min=1)).argmax())
+        members = centred_in(scene.boxes, cells)
+        votes = members & kept & ~ignored
+        totals = np.where(votes, scores, 0).sum(axis=1, dtype=float)
+        best = (totals / votes.sum(axis=1).clip(min=1)).argmax()
         if self.outsiders == 'drop':
-            instances = instances[members[best] | instances.ignored]
+            kept &= members[best] | ignored
         elif self.outsiders == 'ignore':
-            instances = with_fields(instances, ignored=~votes[best])
-        return crop(Scene(scene.image, instances), cells[best])
+            ignored = ~votes[best]
+        return crop(Scene(scene.image, select(instances, kept, ignored=ignored)), cells[best])

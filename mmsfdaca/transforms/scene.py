@@ -41,6 +41,10 @@ class Scene:
     def width(self) -> int:
         return self.image.shape[-1]
 
+    @property
+    def boxes(self) -> np.ndarray:
+        return self.instances.bboxes.numpy()
+
     @classmethod
     def from_results(cls, results: dict) -> 'Scene':
         return cls(_image_from(results), _instances_from(results))
@@ -69,6 +73,12 @@ class Scene:
 def with_fields(instances: InstanceData, **fields: Tensor) -> InstanceData:
     """A shallow copy of `instances` with some fields replaced or added."""
     return InstanceData(**{**dict(instances.items()), **fields})
+
+
+def select(instances: InstanceData, kept: np.ndarray, **fields: np.ndarray) -> InstanceData:
+    """The rows that `kept` marks, with some fields replaced. NumPy is quicker on so few."""
+    arrays = {name: values.numpy() for name, values in instances.items()} | fields
+    return InstanceData(**{name: torch.from_numpy(values[kept]) for name, values in arrays.items()})
 
 
 def _image_from(results: dict) -> Tensor:

@@ -31,12 +31,15 @@ anchors_for = remembered(Anchors)
 
 
 @remembered
-def first_of_each_level(anchors: Anchors, count: int) -> tuple[Tensor, Tensor]:
-    """The first `count` rows of each level, or all if it is not positive, and their levels."""
+def first_of_each_level(anchors: Anchors, count: int) -> tuple[Tensor, ...]:
+    """The first `count` rows of each level, then their levels and their ranks there as columns."""
     levels = np.repeat(np.arange(len(anchors.counts)), anchors.counts)
     ranks = np.concatenate([np.arange(size) for size in anchors.counts])
-    rows = np.flatnonzero((ranks < count) | (count <= 0))
-    return upload(rows, anchors.device), upload(np.float32(levels[rows, None]), anchors.device)
+    rows = np.flatnonzero(ranks < count)
+    columns: list[np.ndarray] = [
+        values[rows, None].astype(np.float32) for values in (levels, ranks)
+    ]
+    return tuple(upload(array, anchors.device) for array in [rows, *columns])
 
 
 @remembered

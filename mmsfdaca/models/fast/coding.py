@@ -5,8 +5,9 @@ import math
 import numpy as np
 import torch
 import torch.nn.functional as F
+from mmdet.models import L1Loss, SmoothL1Loss
 from mmdet.models.task_modules import DeltaXYWHBBoxCoder
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmsfdaca.models.fast.transfer import constant, upload
 
@@ -37,9 +38,9 @@ def decode(coder: DeltaXYWHBBoxCoder, priors: Tensor, deltas: Tensor, shape: tup
 
 
 def regression_loss(
-    loss: nn.Module, deltas: Tensor, rows: np.ndarray, targets: np.ndarray, divisor: int
+    loss: L1Loss | SmoothL1Loss, deltas: Tensor, rows: np.ndarray, targets: np.ndarray, divisor: int
 ) -> Tensor:
-    """mmdet's `L1Loss` or `SmoothL1Loss` on some rows of `deltas`."""
+    """The loss on some rows of `deltas`."""
     chosen = deltas.index_select(0, upload(rows, deltas.device))
     beta = getattr(loss, 'beta', 0.0)
     total = F.smooth_l1_loss(chosen, upload(targets, deltas.device), reduction='sum', beta=beta)

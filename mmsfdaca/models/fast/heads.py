@@ -39,7 +39,7 @@ class QuickHeads:
         self.rpn = QuickRPN(detector.rpn_head, features, metas, dtype)
 
     def proposals(self) -> list[Tensor]:
-        return [upload(boxes.copy(), self.device) for boxes in self._test_proposals()]
+        return [upload(boxes, self.device) for boxes in self._test_proposals()]
 
     def detect(self) -> list[np.ndarray]:
         proposals = self._test_proposals()

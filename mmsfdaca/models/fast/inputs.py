@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import torch
 from mmdet.models import DetDataPreprocessor
 from mmdet.structures import SampleList
-from torch import Tensor, nn
+from mmengine.model import BaseDataPreprocessor
+from torch import Tensor
 
 
 def preprocess(
-    preprocessor: nn.Module, images: Sequence[Tensor], samples: SampleList
+    preprocessor: BaseDataPreprocessor, images: Sequence[Tensor], samples: SampleList
 ) -> tuple[Tensor, list[dict]]:
     """The network's input and each image's metainfo."""
     if type(preprocessor) is not DetDataPreprocessor or not preprocessor._enable_normalize:
@@ -23,7 +24,7 @@ def preprocess(
         image = image.to(preprocessor.device)
         # The stock way, indexing by a list, waits for the device.
         image = image.flip(0) if preprocessor._channel_conversion else image
-        pixels = (image - preprocessor.mean).div_(preprocessor.std)
+        pixels = (image - preprocessor.mean) / preprocessor.std
         slot[:, : image.shape[1], : image.shape[2]] = pixels
     return inputs, [
         dict(sample.metainfo, batch_input_shape=size, pad_shape=shape)

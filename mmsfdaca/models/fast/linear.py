@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,5 +24,22 @@ def quick_linears(head: nn.Module, inputs: Tensor) -> Iterator[None]:
         yield
 
 
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        return _linear(rows, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        rows, weight = ctx.saved_tensors
+        of_bias = gradient.sum(dim=0) if ctx.needs_input_grad[2] else None
+        return _linear(gradient, weight.T), _linear(gradient.T, rows.T), of_bias
+
+
+def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, 'none', [], '')
+
+
 def _on_onednn(layer: nn.Linear, rows: Tensor) -> Tensor:
-    return torch.ops.aten.mkldnn_linear(rows.to_mkldnn(), layer.weight, layer.bias).to_dense()
+    return _Linear.apply(rows, layer.weight, layer.bias)

@@ -6,7 +6,6 @@ from mmcv.ops import RoIAlign
 from mmdet import models
 from mmdet.models import task_modules as tasks
 from mmdet.models.task_modules.samplers import RandomSampler
-from torch import nn
 
 BOX_LOGIC = (
     *('loss_and_target', 'loss', 'get_targets', '_get_targets_single'),
@@ -14,7 +13,7 @@ BOX_LOGIC = (
 )
 
 
-def is_recognised(detector: nn.Module) -> bool:
+def is_recognised(detector: models.BaseDetector) -> bool:
     """Whether it is a Faster or Mask R-CNN whose heads are made of the usual parts."""
     if type(detector) not in (models.FasterRCNN, models.MaskRCNN) or not detector.with_rpn:
         return False
@@ -59,7 +58,7 @@ def _usual_roi_head(roi: models.StandardRoIHead) -> bool:
     )
 
 
-def _usual_losses(head: nn.Module, use_sigmoid: bool) -> bool:
+def _usual_losses(head: models.RPNHead | models.BBoxHead, use_sigmoid: bool) -> bool:
     coding = dict(clip_border=True, add_ctr_clamp=False, use_box_type=False)
     entropy = dict(use_sigmoid=use_sigmoid, use_mask=False, class_weight=None, ignore_index=None)
     distances = (models.L1Loss, models.SmoothL1Loss)

@@ -15,6 +15,8 @@ from mmsfdaca.models.fast.precision import computing_in
 from mmsfdaca.models.fast.sampling import Truth, sample
 from mmsfdaca.models.fast.transfer import download, upload
 
+IS_OBJECT = np.array([1, 0], np.float32)  # for a positive, and for a negative
+
 
 class QuickRPN:
     """A stock head on one batch of features."""
@@ -31,15 +33,20 @@ class QuickRPN:
             logits, deltas = head(features)
         self.logits = _by_anchor(logits)  # (images, anchors)
         self.deltas = _by_anchor(deltas).view(-1, 4)  # the images' rows end to end
-        self._survivors: dict[tuple, np.ndarray] = {}
+        self._survivors: dict[tuple, tuple[int, np.ndarray]] = {}
 
     def proposals(self, image: int, config: Mapping) -> np.ndarray:
-        """An image's boxes, best first. Training and testing share them where they can."""
-        suppression = (config.get('nms_pre', -1), config['nms']['iou_threshold'])
-        key = (image, *suppression, config.get('min_bbox_size', -1))
-        if key not in self._survivors:
-            self._survivors[key] = self._suppress(*key)
-        return self._survivors[key][: config['max_per_img']]
+        """An image's boxes, best first.
+
+        No box is suppressed by a worse one, so the survivors among training's many candidates
+        include those among testing's few, and one suppression serves both.
+        """
+        per_level = config['nms_pre'] if config.get('nms_pre', 0) > 0 else max(self.anchors.counts)
+        key = (image, config['nms']['iou_threshold'], config.get('min_bbox_size', -1))
+        if key not in self._survivors or self._survivors[key][0] < per_level:
+            self._survivors[key] = per_level, self._suppress(*key, per_level)
+        table = self._survivors[key][1]
+        return table[table[:, 4] < per_level, :4][: config['max_per_img']]
 
     def loss(self, truths: dict[int, Truth]) -> dict[str, Tensor]:
         """The stock losses, worked out on the sampled anchors alone."""
@@ -47,7 +54,7 @@ class QuickRPN:
         divisor = sum(max(len(pos), 1) + max(len(neg), 1) for pos, neg, _ in parts)
         positives, negatives, targets = map(np.concatenate, zip(*parts))
         logits = self.logits.take(upload(np.concatenate([positives, negatives]), self.device))
-        objects = upload(np.float32(np.arange(len(logits)) < len(positives)), self.device)
+        objects = upload(np.repeat(IS_OBJECT, [len(positives), len(negatives)]), self.device)
         entropy = F.binary_cross_entropy_with_logits(logits, objects, reduction='sum')
         regression = regression_loss(self.head.loss_bbox, self.deltas, positives, targets, divisor)
         return dict(
@@ -65,18 +72,20 @@ class QuickRPN:
         return first + rows[positives], first + rows[negatives], targets
 
     @torch.no_grad()
-    def _suppress(self, image: int, per_level: int, iou: float, smallest: float) -> np.ndarray:
+    def _suppress(self, image: int, iou: float, smallest: float, per_level: int) -> np.ndarray:
+        """The survivors' corners, and their ranks in their levels."""
         shape, scores = self.metas[image]['img_shape'], self.logits[image].sigmoid()
         # One sort serves all the levels: by level, then by falling score.
         order = scores.sub(self.anchors.levels, alpha=2).argsort(descending=True, stable=True)
-        best, levels = first_of_each_level(self.anchors, per_level)
+        best, levels, ranks = first_of_each_level(self.anchors, per_level)
         rows = order[best]
         deltas = self.deltas[rows + image * len(scores) if image else rows]
         boxes = decode(self.head.bbox_coder, self.anchors.centred[rows], deltas, shape)
         if smallest > 0:  # an empty box suppresses nothing, so it can be dropped later, on the host
             boxes *= (boxes[:, 2:] - boxes[:, :2] > smallest).all(dim=1, keepdim=True)
-        kept = download(boxes[nms(boxes.add(levels, alpha=max(shape) + 1), scores[rows], iou)])
-        return kept[(kept[:, 2:] - kept[:, :2] > smallest).all(axis=1)]
+        survivors = nms(boxes.add(levels, alpha=max(shape) + 1), scores[rows], iou)
+        kept = download(torch.cat([boxes, ranks], dim=1)[survivors])
+        return kept[(kept[:, 2:4] - kept[:, :2] > smallest).all(axis=1)]
 
 
 def _by_anchor(levels: Sequence[Tensor]) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from mmdet.models import ResNet
@@ -14,7 +15,7 @@ from mmsfdaca.models.vgg import VGG16
 
 def stem_of(detector: nn.Module) -> list[nn.Module]:
     """The layers, in order, that turn the input into one frozen tensor; often there are none."""
-    backbone = getattr(detector, 'backbone', None)
+    backbone: Any = getattr(detector, 'backbone', None)
     if type(backbone) is VGG16 and backbone.frozen_layers:
         layers = list(backbone.features)[: backbone.frozen_layers + 1]  # with the pooling
     elif type(backbone) is ResNet and backbone.frozen_stages > 0 and not backbone.deep_stem:

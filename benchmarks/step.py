@@ -1,0 +1,113 @@
+"""Time a step of SF-DACA against the same algorithm on stock MMDetection, and count its work.
+
+python benchmarks/step.py [paper] [mini] [--steps N] [--counts-only] [--json]
+"""
+
+import argparse
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import yaml
+from mmengine.device import get_device
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # for when it is run as a script
+
+from benchmarks.contenders import Baseline, Package, Scenario, mini, paper
+from benchmarks.counting import PeakMemory, counting
+from mmsfdaca.engine.batches import seed_everything
+from mmsfdaca.errors import InputError
+
+CPU_STEPS = dict(paper=2, mini=20)
+GPU_STEPS = 100
+COUNTED_STEPS = 20  # the augmentations are random
+
+
+def take_step(contender: Callable, scenario: Scenario, number: int) -> float:
+    """Seconds. Each contender ends by reading its loss, which waits for the device."""
+    seed_everything(number)
+    start = time.perf_counter()
+    contender(scenario.images[number % len(scenario.images)])
+    return time.perf_counter() - start
+
+
+def timed(scenario: Scenario, steps: int) -> dict:
+    device = get_device()
+    contenders: dict[str, Callable] = dict(
+        baseline=Baseline(scenario, device),
+        fp32=Package(scenario, device, 'fp32'),
+        default=Package(scenario, device),
+    )
+    if device == 'cuda':
+        contenders['baseline_amp'] = Baseline(scenario, device, amp=True)
+    seconds, megabytes = dict.fromkeys(contenders, 0.0), {}
+    for name, contender in contenders.items():  # doubles as the warm-up
+        with PeakMemory() as memory:
+            take_step(contender, scenario, 0)
+        megabytes[name] = memory.peak / 1e6
+    for number in range(1, steps + 1):
+        for name, contender in contenders.items():
+            seconds[name] += take_step(contender, scenario, number) / steps
+    ratios = dict(
+        speedup=seconds['baseline'] / seconds['default'],
+        speedup_fp32=seconds['baseline'] / seconds['fp32'],
+        memory_ratio=megabytes['default'] / megabytes['baseline'],
+    )
+    if device == 'cuda':
+        ratios['speedup_over_amp'] = seconds['baseline_amp'] / seconds['default']
+    return dict(ratios, device=device, seconds=seconds, peak_megabytes=megabytes)
+
+
+def counted(scenario: Scenario, steps: int = COUNTED_STEPS) -> dict:
+    """As on a GPU, where PyTorch's default is `foreach` and this package's is bf16."""
+    contenders: dict[str, Baseline | Package] = dict(
+        baseline=Baseline(scenario, 'cpu', foreach=True),
+        fp32=Package(scenario, 'cpu', 'fp32'),
+        default=Package(scenario, 'cpu', 'bf16'),
+    )
+    calls, waits = {}, {}
+    for name, contender in contenders.items():
+        with counting(contender.model) as counts:
+            take_step(contender, scenario, 0)
+            counts.clear()
+            for number in range(1, steps + 1):
+                take_step(contender, scenario, number)
+        calls[name], waits[name] = counts.calls.total() / steps, counts.waits.total() / steps
+    return dict(
+        calls_ratio=calls['default'] / calls['baseline'],
+        calls_ratio_fp32=calls['fp32'] / calls['baseline'],
+        calls=calls,
+        waits=waits,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument('scenarios', nargs='*', help='paper, mini or, by default, both')
+    parser.add_argument('--steps', type=int, help='how many to time')
+    parser.add_argument('--counts-only', action='store_true')
+    parser.add_argument('--json', action='store_true')
+    args = parser.parse_args()
+    if unknown := set(args.scenarios) - set(CPU_STEPS):
+        parser.error(f'there is no scenario {unknown.pop()!r}')
+    try:
+        light = {
+            n: mini() if n == 'mini' else paper(narrow=True) for n in args.scenarios or CPU_STEPS
+        }
+    except InputError as error:
+        parser.error(f'{error}. Set MMSFDACA_MINI to the mini set, or ask for `paper` alone')
+    results = {}
+    for name, scenario in light.items():
+        results[name] = counted(scenario)
+        if not args.counts_only:
+            steps = args.steps or (GPU_STEPS if torch.cuda.is_available() else CPU_STEPS[name])
+            results[name] |= timed(paper() if name == 'paper' else scenario, steps)
+    rounded = json.loads(json.dumps(results), parse_float=lambda text: round(float(text), 3))
+    print(json.dumps(rounded) if args.json else yaml.safe_dump(rounded, sort_keys=False))
+
+
+if __name__ == '__main__':
+    main()
