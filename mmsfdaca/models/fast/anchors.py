@@ -14,7 +14,7 @@ remembered = lru_cache(maxsize=16)
 
 
 class Anchors:
-    """Every level's anchors end to end: `corners` on the host, and the rest on the device."""
+    """Every level's anchors end to end. `centred` and `level_keys` are on the device."""
 
     def __init__(self, generator: AnchorGenerator, sizes: tuple, device: torch.device) -> None:
         self.generator = generator
@@ -24,7 +24,8 @@ class Anchors:
         self.counts = [len(level) for level in levels]
         self.corners = torch.cat(levels).numpy()
         self.centred = upload(centred(self.corners), device)
-        self.levels = upload(np.repeat(np.arange(len(levels), dtype=float), self.counts), device)
+        self.levels = np.repeat(np.arange(len(levels), dtype=np.int64), self.counts)
+        self.level_keys = upload(self.levels << 32, device)
 
 
 anchors_for = remembered(Anchors)
@@ -33,11 +34,10 @@ anchors_for = remembered(Anchors)
 @remembered
 def first_of_each_level(anchors: Anchors, count: int) -> tuple[Tensor, ...]:
     """The first `count` rows of each level, then their levels and their ranks there as columns."""
-    levels = np.repeat(np.arange(len(anchors.counts)), anchors.counts)
     ranks = np.concatenate([np.arange(size) for size in anchors.counts])
     rows = np.flatnonzero(ranks < count)
     columns: list[np.ndarray] = [
-        values[rows, None].astype(np.float32) for values in (levels, ranks)
+        values[rows, None].astype(np.float32) for values in (anchors.levels, ranks)
     ]
     return tuple(upload(array, anchors.device) for array in [rows, *columns])
 

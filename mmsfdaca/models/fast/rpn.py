@@ -75,8 +75,8 @@ class QuickRPN:
     def _suppress(self, image: int, iou: float, smallest: float, per_level: int) -> np.ndarray:
         """The survivors' corners, and their ranks in their levels."""
         shape, scores = self.metas[image]['img_shape'], self.logits[image].sigmoid()
-        # One sort serves all the levels: by level, then by falling score.
-        order = scores.sub(self.anchors.levels, alpha=2).argsort(descending=True, stable=True)
+        # One sort for all levels: by level, then by falling score, whose bits rank as it does.
+        order = (self.anchors.level_keys - scores.view(torch.int32)).argsort(stable=True)
         best, levels, ranks = first_of_each_level(self.anchors, per_level)
         rows = order[best]
         deltas = self.deltas[rows + image * len(scores) if image else rows]
