@@ -1,6 +1,7 @@
 """The tests' world: four 96x64 images, the classes car and person, and a tiny detector."""
 
 import json
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,7 @@ def tiny_scenario(folder, detector=None):
         'load_from': str(write_source(detector, folder / 'source.pth')),
         'work_dir': str(folder / 'run'),
         'log_level': 'WARNING',
+        'experiment_name': f'run{zlib.crc32(bytes(folder))}',  # runs of one name share a logger
         'train_cfg.max_epochs': 1,
         **under('train_dataloader.dataset', dict(images='images', metainfo=metainfo)),
     }

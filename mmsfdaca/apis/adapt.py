@@ -9,12 +9,13 @@ from mmsfdaca.apis.comparison import check_labelled, compare
 from mmsfdaca.apis.detector import Detector
 from mmsfdaca.apis.export import exported_files, write_plain
 from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, still_images
-from mmsfdaca.apis.running import build_runner, config_mistakes, quiet_logs
+from mmsfdaca.apis.running import build_runner, config_mistakes, with_progress_bar
 from mmsfdaca.config import config_text, join, load_config, load_recipe, with_options
 from mmsfdaca.config.derive import derive_scenario, run_length
 from mmsfdaca.config.plain import pad_value
 from mmsfdaca.engine.access import bare_model
 from mmsfdaca.engine.guard import HealthGuardHook
+from mmsfdaca.engine.progress import quiet_logs
 from mmsfdaca.engine.runner import saved_checkpoints
 from mmsfdaca.errors import Diverged, InputError
 from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite, write_json, write_text
@@ -75,7 +76,9 @@ def adapt(
     if resuming and files['config.py'].read_text(encoding='utf-8') != config_text(run):
         raise InputError(f'cannot resume: the run in {out} had other arguments (see its config.py)')
     with config_mistakes():
-        runner = _quiet_runner(run, out / 'run', resuming)
+        runner = build_runner(
+            with_progress_bar(run) | dict(work_dir=str(out / 'run'), resume=resuming)
+        )
         runner.replaces = [] if resuming else earlier
         write_text(files['config.py'], config_text(run))
         health = _train(runner)
@@ -98,14 +101,6 @@ def adapt(
     write_json(files['summary.json'], summary, indent=2)
     write_report(files['report.html'], summary, pictures)
     return summary
-
-
-def _quiet_runner(run: dict, work_dir: Path, resume: bool) -> Runner:
-    hooks = dict(run['default_hooks'], progress=dict(type='ProgressHook'))
-    extras = dict(work_dir=str(work_dir), resume=resume, log_level='WARNING', default_hooks=hooks)
-    runner = build_runner(run | extras, 'run.py')
-    quiet_logs()
-    return runner
 
 
 def _train(runner: Runner) -> dict:

@@ -4,10 +4,10 @@ from pathlib import Path, PurePosixPath
 
 from mmsfdaca.apis.detector import Detector
 from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, still_images
-from mmsfdaca.apis.running import quiet_logs
 from mmsfdaca.config import load_config
 from mmsfdaca.datasets.images import read_image
 from mmsfdaca.datasets.progress import with_progress
+from mmsfdaca.engine.progress import quiet_logs
 from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite, replacing, write_json
 from mmsfdaca.report.pictures import draw
 

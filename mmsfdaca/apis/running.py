@@ -1,13 +1,11 @@
 """From a config to a runner, with mistakes in the config told in one line."""
 
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mmdet.registry import RUNNERS
 from mmengine.config import Config
-from mmengine.logging import MMLogger
 from mmengine.runner import Runner
 
 import mmsfdaca.register  # noqa: F401
@@ -30,16 +28,10 @@ def build_runner(config: dict, filename: str = 'config.py') -> Runner:
     return RUNNERS.build(_QuickConfig(config, config_text(config), filename))
 
 
-def quiet_logs() -> None:
-    """Keep all but warnings off the terminal; a log file still gets everything."""
-    logger = MMLogger.get_current_instance()
-    logger.addFilter(_is_news)
-    for handler in logger.handlers:
-        handler.setLevel(logging.INFO if isinstance(handler, logging.FileHandler) else 'WARNING')
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    return 'will be deprecated in future' not in record.getMessage()  # mmengine, about itself
+def with_progress_bar(config: dict) -> dict:
+    """The same run, showing a progress bar and warnings in place of its log."""
+    hooks = dict(config['default_hooks'], progress=dict(type='ProgressHook'))
+    return dict(config, default_hooks=hooks, log_level='WARNING')
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 import argparse
 import sys
 
-from mmsfdaca.cli.shared import _ConfigOptions, add_cfg_options
+from mmsfdaca.cli.shared import ConfigOptions, add_cfg_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         '--source-options',
         nargs='+',
-        action=_ConfigOptions,
+        action=ConfigOptions,
         metavar='KEY=VALUE',
         help="override the source model's training config",
     )
@@ -40,7 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mmsfdaca.apis.benchmark import benchmark
-    from mmsfdaca.report.tables import as_text, one_line
+    from mmsfdaca.evaluation.table import one_line
+    from mmsfdaca.report.tables import as_text
 
     summary = benchmark(**vars(args))
     if not args.dry_run:

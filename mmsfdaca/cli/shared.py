@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 
-class _ConfigOptions(argparse.Action):
+class ConfigOptions(argparse.Action):
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         from mmengine.config import DictAction  # slow to import, so only when the option is used
 
@@ -18,7 +18,7 @@ def add_cfg_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--cfg-options',
         nargs='+',
-        action=_ConfigOptions,
+        action=ConfigOptions,
         metavar='KEY=VALUE',
         help='override the config, as in model.labeler.score_thr=0.7',
     )

@@ -76,6 +76,10 @@ def with_options(config: dict, options: dict | None) -> dict:
     for part in nested_dicts(result):
         if 'data_root' in config and part.get('data_root') == config['data_root']:
             part['data_root'] = result['data_root']
+    if 'data_root' in config and result.get('load_from'):
+        source = Path(result['load_from'])
+        if source.parent == Path(config['data_root']) and 'load_from' not in (options or ()):
+            result['load_from'] = str(Path(result['data_root'], source.name))
     return result
 
 

@@ -13,9 +13,8 @@ def share_batch_norm_statistics(model: nn.Module) -> None:
     if get_world_size() == 1:
         return
     if buffers := [buffer for layer in batch_norms(model) for buffer in layer.buffers()]:
-        flat = torch.cat(
-            [buffer.flatten() for buffer in buffers]
-        ).double()  # frozen ones stay exact
+        # In double precision, so that frozen ones stay exact.
+        flat = torch.cat([buffer.flatten() for buffer in buffers]).double()
         all_reduce(flat)
         means = flat.div_(get_world_size()).split([buffer.numel() for buffer in buffers])
         torch._foreach_copy_(buffers, [mean.view_as(b) for mean, b in zip(means, buffers)])

@@ -39,9 +39,8 @@ class SafeRunner(Runner):
     """
 
     _has_loaded: bool
-    replaces: Sequence[
-        Path
-    ] = ()  # an earlier run's checkpoints, deleted once this one is under way
+    # An earlier run's checkpoints, to delete once this one is known to start.
+    replaces: Sequence[Path] = ()
 
     def setup_env(self, env_cfg: dict) -> None:
         if self.distributed and not is_distributed() and get_device() == 'cpu':
@@ -62,10 +61,8 @@ class SafeRunner(Runner):
         for hook in self.hooks:
             if not isinstance(hook, CheckpointHook):
                 continue
-            if hook.max_keep_ckpts == 1:
-                hook.max_keep_ckpts = (
-                    2  # it prunes before it saves, so a full disk could leave none
-                )
+            if hook.max_keep_ckpts == 1:  # it prunes before it saves: a full disk would leave none
+                hook.max_keep_ckpts = 2
             if hook.save_best and isinstance(bare_model(self), SourceFreeDetector):
                 self.logger.warning(
                     'save_best picks by target labels: best_*.pth is not label-free'
@@ -109,7 +106,7 @@ class SafeRunner(Runner):
         checkpoints.check_classes(checkpoint, _metainfo(loader).get('classes'), filename)
         self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
         model, weights = bare_model(self), checkpoint['state_dict']
-        if not isinstance(model, SourceFreeDetector) or (self._is_training() and not self._resume):
+        if not self._resume and (self._is_training() or not isinstance(model, SourceFreeDetector)):
             weights = checkpoints.detector_weights(checkpoint, self.cfg.get('which'))
         if isinstance(model, SourceFreeDetector) and not checkpoints.is_teacher_student(weights):
             for net in (model.student, model.teacher):
@@ -146,7 +143,11 @@ class SafeRunner(Runner):
         checkpoint['meta'].update(
             seed=self.seed,
             dataset_meta=described,
-            mmsfdaca=dict(format=checkpoints.FORMAT, config=self.cfg.to_dict()),
+            mmsfdaca=dict(
+                format=checkpoints.FORMAT,
+                config=self.cfg.to_dict(),
+                own_loader=getattr(self.train_dataloader.dataset, 'needs_own_loader', False),
+            ),
         )
         if save_optimizer:
             checkpoint['optimizer'] = self.optim_wrapper.state_dict()

@@ -39,7 +39,7 @@ def print_summary(summary: dict) -> None:
             f'{LABELS.get(name, name.capitalize()).split(" at ")[0]}: {text}', soft_wrap=True
         )
     for warning in summary['warnings']:
-        errors.print(f'warning: {_printable(warning)}', style='yellow', soft_wrap=True)
+        errors.print(f'warning: {one_line(warning)}', style='yellow', soft_wrap=True)
 
 
 def _table(summary: dict) -> Table:
@@ -50,16 +50,16 @@ def _table(summary: dict) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column(overflow='fold')
     for heading, _, _ in columns:
-        table.add_column(_printable(heading), justify='right', overflow='fold')
+        table.add_column(one_line(heading), justify='right', overflow='fold')
     for path in _rows(summary):
         # A comparison has room for one interval, and that of the difference is the one to read.
         cells = [_cell(run, path, sign, run is columns[-1][1]) for _, run, sign in columns]
-        table.add_row(_printable(LABELS[path[0]].format(*path[1:])), *cells)
+        table.add_row(one_line(LABELS[path[0]].format(*path[1:])), *cells)
     return table
 
 
-def _printable(text: str) -> str:
-    """Blank the control characters, which a terminal would obey."""
+def one_line(text: str) -> str:
+    """Blank the control characters, which would break a table or steer a terminal."""
     return re.sub(r'[\x00-\x1f\x7f-\x9f]', ' ', text)
 
 

@@ -13,12 +13,14 @@ def draw(
     detections: Iterable[Mapping] = (),
     truth: Iterable[Mapping] = (),
     max_side: int | None = None,
+    zoom: int = 1,
 ) -> Image.Image:
     """A BGR image with true boxes in green and detections in red, both as COCO records.
 
     A detection is captioned with its `category_name` and `score`, where it has them.
     """
     picture = Image.fromarray(image[..., ::-1])
+    picture = picture.resize((picture.width * zoom, picture.height * zoom))
     if max_side:
         picture.thumbnail((max_side, max_side))
     scale = picture.width / image.shape[1]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tabulate import tabulate
 
 from mmsfdaca.evaluation.export import write_csv
+from mmsfdaca.evaluation.table import one_line
 from mmsfdaca.files import write_text
 
 # The start of each figure's name, and its heading, in the order of the columns.
@@ -31,11 +32,6 @@ class Table(NamedTuple):
     title: str
     lines: list[list[str]]  # the first holds the headings
     notes: list[str]
-
-
-def one_line(text: str) -> str:
-    """Blank the control characters, which would break a table or steer a terminal."""
-    return re.sub(r'[\x00-\x1f\x7f-\x9f]', ' ', text)
 
 
 def write_tables(summary: dict, folder: Path) -> None:

@@ -22,6 +22,11 @@ def shift_boxes(boxes: np.ndarray, x: int, y: int) -> np.ndarray:
     return boxes + np.array([x, y, x, y], boxes.dtype)
 
 
+def mirror_boxes(boxes: np.ndarray, width: int) -> np.ndarray:
+    x1, y1, x2, y2 = boxes.T
+    return np.column_stack([width - x2, y1, width - x1, y2])
+
+
 def has_area(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
 
@@ -38,8 +43,7 @@ def crop(scene: Scene, window: Window) -> Scene:
 
 def flip(scene: Scene) -> Scene:
     """Mirror left and right."""
-    x1, y1, x2, y2 = scene.boxes.T
-    boxes = np.column_stack([scene.width - x2, y1, scene.width - x1, y2])
+    boxes = mirror_boxes(scene.boxes, scene.width)
     instances = with_fields(scene.instances, bboxes=torch.from_numpy(boxes))
     if 'masks' in instances:
         instances.masks = instances.masks.flip(-1)

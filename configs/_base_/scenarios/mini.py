@@ -14,5 +14,5 @@ for dataset in (source_dataset, train_dataloader.dataset, val_dataloader.dataset
 del dataset, step
 
 train_dataloader.num_workers = val_dataloader.num_workers = 0
-train_cfg = dict(epoch_length=40, val_interval=12)
+train_cfg = dict(epoch_length=20, val_interval=12)
 optim_wrapper = dict(optimizer=dict(lr=2e-4))

@@ -14,8 +14,8 @@ import torch
 from mmsfdaca.apis.benchmark.runs import Run
 from mmsfdaca.apis.benchmark.worker import CONFIG, ERROR, attempt
 from mmsfdaca.config import config_text
+from mmsfdaca.evaluation.table import one_line
 from mmsfdaca.files import write_text
-from mmsfdaca.report.tables import one_line
 
 LOG = 'output.log'
 

@@ -10,9 +10,10 @@ from mmdet.registry import DATASETS
 from mmsfdaca.apis.benchmark.runs import Run, assign_folders, slug
 from mmsfdaca.apis.benchmark.worker import PREDICTIONS
 from mmsfdaca.engine.curve import CURVE, spread_over
+from mmsfdaca.evaluation.table import one_line
 from mmsfdaca.files import read_json, write_json
 from mmsfdaca.report.figures import before_and_after, plot_progress
-from mmsfdaca.report.tables import one_line, write_tables
+from mmsfdaca.report.tables import write_tables
 
 SUMMARY = 'summary.json'
 

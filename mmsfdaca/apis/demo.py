@@ -1,0 +1,56 @@
+"""`mmsfdaca demo`: the whole story on generated scenes."""
+
+from pathlib import Path
+
+from mmsfdaca.apis.adapt import adapt
+from mmsfdaca.apis.detector import Detector
+from mmsfdaca.apis.running import with_progress_bar
+from mmsfdaca.apis.train import run_training
+from mmsfdaca.config import load_config
+from mmsfdaca.datasets.images import read_image
+from mmsfdaca.demo.scenes import write_scenes
+from mmsfdaca.engine.runner import saved_checkpoints
+from mmsfdaca.files import PathLike, refuse_to_overwrite
+from mmsfdaca.report.pictures import draw, side_by_side
+
+CONFIG = 'source/demo'
+FOG = 2.0
+PICTURES, SHOWN_SCORE, ZOOM = 6, 0.4, 2
+
+
+def demo(out: PathLike, seed: int = 0, overwrite: bool = False) -> dict:
+    """Train a detector on clear scenes, adapt it to foggy ones, and return `adapt`'s summary."""
+    out = Path(out)
+    refuse_to_overwrite(
+        *(out / part for part in ('data', 'source', 'adapted')), overwrite=overwrite
+    )
+    print('1/3 Drawing street scenes, clear and foggy')
+    write_scenes(out / 'data/clear', 400, 3 * seed)
+    write_scenes(out / 'data/fog', 200, 3 * seed + 1, FOG)
+    val = write_scenes(out / 'data/fog_val', 100, 3 * seed + 2, FOG)
+    print('2/3 Training a small detector on the clear ones')
+    source = train_source(out / 'data', out / 'source', seed)
+    print('3/3 Adapting it to the foggy ones, without their labels')
+    summary = adapt(
+        CONFIG, source, out / 'data/fog', out / 'adapted', val=val, seed=seed, overwrite=overwrite
+    )
+    _draw_before_and_after([source, summary['checkpoint']], val, out / 'pictures')
+    return summary
+
+
+def train_source(data: Path, work_dir: Path, seed: int) -> Path:
+    """Train the demo's detector on `data/clear.json`, and return its checkpoint."""
+    options = {'data_root': str(data), 'work_dir': str(work_dir), 'randomness.seed': seed}
+    run_training(with_progress_bar(load_config(CONFIG, options)), overwrite=True)
+    return saved_checkpoints(work_dir)[-1]
+
+
+def _draw_before_and_after(checkpoints: list, val: Path, folder: Path) -> None:
+    detectors = [Detector.load(load_config(CONFIG), path) for path in checkpoints]
+    scenes = detectors[0].dataset(val, indices=PICTURES)
+    folder.mkdir(exist_ok=True)
+    for index, found in enumerate(zip(*(detector.detect(scenes) for detector in detectors))):
+        image = read_image(scenes.get_data_info(index)['img_path'])
+        shown = ([box for box in boxes if box['score'] > SHOWN_SCORE] for boxes in found)
+        pair = [draw(image, boxes, zoom=ZOOM) for boxes in shown]
+        side_by_side(*pair).save(folder / f'before_after_{index}.jpg', quality=90)

@@ -1,0 +1,19 @@
+import argparse
+from pathlib import Path
+
+from mmsfdaca.cli.shared import add_overwrite
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--out', default='work_dirs/demo', metavar='DIR', help='(%(default)s)')
+    parser.add_argument('--seed', type=int, default=0, metavar='N', help='(%(default)s)')
+    add_overwrite(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from mmsfdaca.apis.demo import demo
+    from mmsfdaca.report.verdict import verdict
+
+    print(*verdict(demo(**vars(args))), sep='\n')
+    print(f'Pictures: {Path(args.out, "pictures")}')
+    print(f'Report: {Path(args.out, "adapted", "report.html")}')

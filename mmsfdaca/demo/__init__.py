@@ -1,0 +1,1 @@
+"""Generated scenes for the demo and for checks that need no data."""

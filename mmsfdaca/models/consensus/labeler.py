@@ -1,0 +1,154 @@
+"""A labeler that finds the best ways to show the teacher an image, and fuses what it sees."""
+
+import zlib
+from collections.abc import Sequence
+
+from mmdet.models import BaseDetector
+from mmdet.registry import MODELS
+from mmdet.utils import InstanceList
+from mmengine.dist import broadcast_object_list
+from mmengine.logging import print_log
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+from mmsfdaca.errors import InputError
+from mmsfdaca.models.consensus.fusion import steadiness
+from mmsfdaca.models.consensus.looks import Lens, Look, Statistics, mixed, statistics_of
+from mmsfdaca.models.consensus.opinion import Opinion
+from mmsfdaca.models.labelers import SEARCHED_IMAGES
+from mmsfdaca.models.modes import batch_norms
+from mmsfdaca.models.parts import Labeler, one_of
+from mmsfdaca.models.passes import has_roi_head
+from mmsfdaca.models.source_free import SourceFreeDetector
+from mmsfdaca.models.statistics import reestimate_batch_norm
+from mmsfdaca.models.step import Step
+from mmsfdaca.models.views import TargetImages
+from mmsfdaca.transforms.tones import TONES
+
+# The rank of the lens, the scale, and whether the image is mirrored.
+LOOKS = ((0, 1.4, True), (0, 0.75, False), (1, 1.0, False), (2, 1.0, True))
+STATISTICS_IMAGES = 128
+CHANCE = 8  # a class's steadiness below this rests on a handful of boxes
+REMEMBERED_IMAGES = 1000
+
+
+@MODELS.register_module()
+class Consensus(Labeler):
+    """Labels an image by the teacher's agreement with itself over several looks.
+
+    Before training it ranks lenses, each a tone curve or a share of the target's BatchNorm
+    statistics, by how steady the detections are when the images are mirrored. Both networks then
+    take the best statistics. Labels keep every score; `ConsensusTraining` teaches them softly.
+
+    Args:
+        looks: Each look's lens (by rank), scale and mirroring.
+        tones: The tone curves to try, with the source's statistics.
+        target_shares: The shares of target statistics to try. With none, they are left alone.
+        trial_images: How many images the lenses are ranked on.
+    """
+
+    def __init__(
+        self,
+        looks: Sequence[tuple[int, float, bool]] = LOOKS,
+        tones: Sequence[str] = tuple(TONES),
+        target_shares: Sequence[float] = (0.5, 1.0),
+        trial_images: int = 32,
+    ) -> None:
+        super().__init__()
+        self.looks = looks
+        self.tones = [
+            one_of(tuple(TONES), 'tones', tone) for tone in dict.fromkeys(['plain', *tones])
+        ]
+        self.target_shares = target_shares
+        self.trial_images = trial_images
+        self.lenses = [Lens('plain', 0.0)]  # best first
+        self.statistics: dict[float, Statistics] = {}
+        self.top_score = 1.0
+        self._remembered: dict[tuple, Opinion] = {}
+
+    def setup(self, detector: BaseDetector) -> None:
+        self.statistics = {0.0: statistics_of(detector)}
+
+    def prepare(self, model: SourceFreeDetector, images: TargetImages) -> None:
+        source = statistics_of(model.teacher)
+        shares = self.target_shares if source else ()
+        if shares:
+            reestimate_batch_norm(model, images, STATISTICS_IMAGES)
+        target = statistics_of(model.teacher)
+        self.statistics = {share: mixed(source, target, share) for share in (0.0, *shares)}
+        lenses = [Lens(tone, 0.0) for tone in self.tones] + [Lens('plain', s) for s in shares]
+        # On GPUs the ranks' sums may differ in their last bits, and so might their choices.
+        broadcast_object_list(ranking := [*self._rank(model, images, lenses)])
+        self.lenses, self.top_score = ranking
+        print_log(f'Lenses, best first: {[tuple(lens) for lens in self.lenses]}', 'current')
+
+        best_share = next(lens.target_share for lens in self.lenses if lens.tone == 'plain')
+        for net in (model.student, model.teacher):
+            for layer, (mean, variance) in zip(batch_norms(net), self.statistics[best_share]):
+                layer.running_mean.copy_(mean)
+                layer.running_var.copy_(variance)
+
+    def forward(self, step: Step, net: str) -> InstanceList:
+        one_of(('teacher',), "Consensus's labels_from", net)
+        return [opinion.detections for opinion in self.opinions(step)]
+
+    def opinions(self, step: Step) -> list[Opinion]:
+        """An image that comes again is not looked at again, unless it or the teacher changed."""
+        version = next(step.model.teacher.parameters())._version
+        opinions = []
+        for image, meta in zip(step.view.images, step.view.metas):
+            glimpse = zlib.crc32(image[:, ::7, ::7].cpu().numpy().tobytes())
+            key = (meta.get('img_path'), image.shape, glimpse, version)
+            if key not in self._remembered:
+                self._remembered[key] = self._form_opinion(step.model, image)
+            opinions.append(self._remembered[key])
+        while len(self._remembered) > REMEMBERED_IMAGES:
+            del self._remembered[next(iter(self._remembered))]
+        return opinions
+
+    def get_extra_state(self) -> dict:
+        lenses = [tuple(lens) for lens in self.lenses]
+        return dict(lenses=lenses, statistics=self.statistics, top_score=self.top_score)
+
+    def set_extra_state(self, state: dict) -> None:
+        self.lenses = [Lens(*lens) for lens in state['lenses']]
+        self.statistics, self.top_score = state['statistics'], state['top_score']
+
+    def _form_opinion(self, model: SourceFreeDetector, image: Tensor) -> Opinion:
+        looks = [
+            self._look(model, image, self.lenses[rank % len(self.lenses)], scale, mirrored)
+            for rank, scale, mirrored in self.looks
+        ]
+        return Opinion.of(looks, has_roi_head(model.teacher))
+
+    def _look(
+        self, model: SourceFreeDetector, image: Tensor, lens: Lens, scale: float, mirrored: bool
+    ) -> Look:
+        return Look(model, image, lens.tone, self.statistics[lens.target_share], scale, mirrored)
+
+    def _rank(
+        self, model: SourceFreeDetector, images: TargetImages, lenses: list[Lens]
+    ) -> tuple[list[Lens], float]:
+        """The lenses, best first, and the highest score seen."""
+        pairs: dict[Lens, list[InstanceList]] = {lens: [] for lens in lenses}
+        everything: InstanceList = []
+        for count, view in enumerate(images.sample(SEARCHED_IMAGES), start=1):
+            for lens in lenses:
+                looks = [self._look(model, view.images[0], lens, 1, flip) for flip in (False, True)]
+                pairs[lens].append([look.detections for look in looks])
+                everything += filter(len, pairs[lens][-1])
+            if count >= self.trial_images and everything:
+                break
+        else:
+            if not everything:
+                raise InputError(
+                    f'the detector finds nothing in {count} target images, so there is nothing to '
+                    "learn from. Check the images, and the score_thr in the detector's test_cfg"
+                )
+        found = InstanceData.cat(everything)
+        classes = int(found.labels.max()) + 1
+        # The logarithm gives a rare class as much say as a common one, once it is past chance.
+        merit = {
+            lens: float((steadiness(pairs[lens], classes) + CHANCE).log().sum()) for lens in lenses
+        }
+        return sorted(lenses, key=lambda lens: -merit[lens]), float(found.scores.max())

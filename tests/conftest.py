@@ -1,0 +1,17 @@
+import os
+
+os.environ.setdefault('OMP_NUM_THREADS', '1')  # the models are tiny, and tests run side by side
+
+import pytest
+from hypothesis import settings
+
+import mmsfdaca  # noqa: F401  (lets mmdet import on mmcv-lite)
+
+settings.register_profile('seeded', derandomize=True, deadline=None, database=None)
+settings.load_profile('seeded')
+
+
+@pytest.fixture
+def log_text(capfd):
+    """What mmengine's loggers have printed since the last call."""
+    return lambda: ''.join(capfd.readouterr())

@@ -1,0 +1,58 @@
+import pytest
+import torch
+from mmdet.registry import HOOKS
+from mmengine.hooks import Hook
+from toys import tiny_run
+
+from mmsfdaca.apis.train import run_training
+from mmsfdaca.engine.guard import HealthGuardHook
+from mmsfdaca.engine.health import Census, confident_score, diagnose
+
+
+@pytest.mark.parametrize(
+    ('start', 'now', 'problem'),
+    [
+        ([100, 30], [90, 60], None),
+        ([100, 30], [30, 10], 'vanishing'),
+        ([100, 30], [500, 30], 'exploding'),
+        ([100, 30], [130, 2], 'person is disappearing'),
+        ([100, 5], [100, 0], None),  # too rare to judge
+        ([3, 0], [0, 0], None),  # a screening set, in which most images are empty
+        ([3, 0], [14, 0], None),
+        ([3, 0], [60, 0], 'exploding'),
+    ],
+)
+def test_diagnoses(start, now, problem):
+    found = diagnose(Census(start, 0.5), Census(now, 0.5), 32, ['car', 'person'])
+    assert problem in found if problem else found is None
+
+
+def test_the_counted_score_follows_the_detectors_scale():
+    assert confident_score(torch.tensor([0.4] * 10 + [0.01] * 90)) == pytest.approx(0.2)
+
+
+@HOOKS.register_module(force=True)
+class BlindTheStudent(Hook):
+    def after_train_iter(self, runner, batch_idx, data_batch=None, outputs=None):
+        if runner.iter == 2:
+            runner.model.student.roi_head.bbox_head.fc_cls.bias.data[-1] = 20  # all is background
+
+
+def collapsing(folder, action):
+    run = tiny_run(folder, options={'default_hooks.guard.action': action})
+    run['custom_hooks'].append(dict(type='BlindTheStudent'))
+    runner = run_training(run)
+    return runner, next(hook for hook in runner.hooks if isinstance(hook, HealthGuardHook))
+
+
+def test_a_guard_that_stops_goes_back_to_the_last_healthy_weights(tmp_path):
+    runner, guard = collapsing(tmp_path, 'stop')
+    assert [bool(look['problem']) for look in guard.history] == [False, False, False, True]
+    assert runner.iter == 3
+    assert runner.model.student.roi_head.bbox_head.fc_cls.bias[-1] < 1
+
+
+def test_a_guard_that_warns_lets_the_run_finish(tmp_path, log_text):
+    runner, _ = collapsing(tmp_path, 'warn')
+    assert runner.iter == 4
+    assert 'Health guard, step 3: boxes are vanishing' in log_text()
