@@ -30,7 +30,7 @@ VARIANTS = {
     'no-augmentation': {f'{TERM}.transforms': []},
     'no-average': {'custom_hooks': []},
     'with-composite': {'model.terms.composite': COMPOSITE},
-    'rate-x100': {'optim_wrapper.optimizer.lr': 1e-2},
+    'rate-x100': {'optim_wrapper.optimizer.lr': 5e-3},
 }
 
 

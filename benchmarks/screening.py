@@ -25,9 +25,8 @@ def main(seed: int = 0) -> None:
     after = summary['val']
     print(f'Stopped early: {summary["stopped"]}')
     for label, figures in dict(source=after['against'], adapted=after).items():
-        print(
-            f'{label}: sensitivity at 0.3 {figures["sensitivity"]["0.3"]:.3f}, AUC {figures["AUC"]:.3f}'
-        )
+        found = figures['sensitivity']['0.3']
+        print(f'{label}: sensitivity at 0.3 {found:.3f}, AUC {figures["AUC"]:.3f}')
 
 
 if __name__ == '__main__':

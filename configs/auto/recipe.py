@@ -6,10 +6,8 @@ model = dict(
         consensus=dict(
             type='ConsensusTraining',
             transforms=[
-                dict(type='FlipAndRescale', scales=(0.8, 1.25)),
-                dict(
-                    type='StrongAugment', colour=0.2, hue=0, grey_prob=0, max_sigma=0, erasing=False
-                ),
+                dict(type='FlipAndRescale', scales=(0.7, 1.3)),
+                dict(type='StrongAugment', hue=0.05, grey_prob=0.1, max_sigma=0, erasing=False),
             ],
         ),
     ),
@@ -19,7 +17,7 @@ custom_hooks = [dict(type='AverageStudentHook')]
 # Adam's steps do not depend on the scale of a detector's losses, so one rate serves every family.
 optim_wrapper = dict(
     type='OptimWrapper',
-    optimizer=dict(type='AdamW', lr=1e-4, weight_decay=0),
+    optimizer=dict(type='AdamW', lr=5e-5, weight_decay=0),
     clip_grad=dict(max_norm=35),
 )
 param_scheduler = [dict(type='LinearLR', start_factor=0.1, by_epoch=False, end=20)]

@@ -14,8 +14,8 @@ from mmsfdaca.files import PathLike, refuse_to_overwrite
 from mmsfdaca.report.pictures import draw, side_by_side
 
 CONFIG = 'source/demo'
-FOG = 2.0
-PICTURES, SHOWN_SCORE, ZOOM = 6, 0.4, 2
+FOG = 1.5
+PICTURES, SHOWN_SCORE = 6, 0.3
 
 
 def demo(out: PathLike, seed: int = 0, overwrite: bool = False) -> dict:
@@ -52,5 +52,5 @@ def _draw_before_and_after(checkpoints: list, val: Path, folder: Path) -> None:
     for index, found in enumerate(zip(*(detector.detect(scenes) for detector in detectors))):
         image = read_image(scenes.get_data_info(index)['img_path'])
         shown = ([box for box in boxes if box['score'] > SHOWN_SCORE] for boxes in found)
-        pair = [draw(image, boxes, zoom=ZOOM) for boxes in shown]
+        pair = [draw(image, boxes, max_side=512) for boxes in shown]
         side_by_side(*pair).save(folder / f'before_after_{index}.jpg', quality=90)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 GREEN, RED = (0, 200, 0), (255, 40, 40)
 
@@ -13,26 +13,25 @@ def draw(
     detections: Iterable[Mapping] = (),
     truth: Iterable[Mapping] = (),
     max_side: int | None = None,
-    zoom: int = 1,
 ) -> Image.Image:
     """A BGR image with true boxes in green and detections in red, both as COCO records.
 
-    A detection is captioned with its `category_name` and `score`, where it has them.
+    A detection is captioned with its `category_name` and `score`, where it has them. With
+    `max_side` the picture is shrunk or enlarged to that size.
     """
     picture = Image.fromarray(image[..., ::-1])
-    picture = picture.resize((picture.width * zoom, picture.height * zoom))
     if max_side:
-        picture.thumbnail((max_side, max_side))
+        picture = ImageOps.contain(picture, (max_side, max_side))
     scale = picture.width / image.shape[1]
-    line = max(1, max(picture.size) // 450)
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(9 * line)
+    line = max(1, round(max(picture.size) / 500))
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(7 + 4 * line)
     for records, colour in ((truth, GREEN), (detections, RED)):
         for record in records:
-            x, y, width, height = (side * scale for side in record['bbox'])
+            x, y, width, height = np.clip(np.multiply(record['bbox'], scale), -1e4, 1e4)
             pen.rectangle((x, y, x + width, y + height), outline=colour, width=line)
             if colour == RED and 'score' in record:
                 caption = f'{record.get("category_name", "")} {record["score"]:.2f}'.strip()
-                corner = (x, max(0, y - 11 * line))
+                corner = (x, max(0, y - 10 - 4 * line))
                 pen.text(corner, caption, 'white', font, stroke_width=1, stroke_fill='black')
     return picture
 

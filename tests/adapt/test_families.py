@@ -72,6 +72,8 @@ def write_weights(model, path):
         features = detector.extract_feat(detector.data_preprocessor(dict(inputs=images))['inputs'])
         if batch_norms(getattr(detector, 'bbox_head', torch.nn.Module())):
             detector.bbox_head(features)
+    for layer in batch_norms(detector):
+        layer.running_var *= 1.5  # or other images overflow YOLOX's exponential
     torch.save(dict(state_dict=detector.state_dict()), path)
 
 

@@ -138,7 +138,7 @@ def test_adaptation_starts_only_from_weights_that_fit(tmp_path):
 
 def test_an_earlier_run_is_replaced_only_on_request(tmp_path):
     run = tiny_run(tmp_path, options={'train_cfg.max_epochs': 2})
-    with pytest.raises(InputError, match='no checkpoint in .* to resume'):
+    with pytest.raises(InputError, match=r'no checkpoint in .* to resume'):
         run_training(run | dict(resume=True))
     run_training(run)
     with pytest.raises(InputError, match='holds an earlier run'):
