@@ -22,6 +22,8 @@ from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite, write_
 from mmsfdaca.report.page import write_report
 from mmsfdaca.report.student_views import student_views
 
+CONFIG, SUMMARY, REPORT, RUN = 'config.py', 'summary.json', 'report.html', 'run'
+
 
 def adapt(
     config: PathLike,
@@ -43,64 +45,70 @@ def adapt(
 ) -> dict:
     """Do what `mmsfdaca adapt` does, and return what it writes into `summary.json`."""
     started, out = time.monotonic(), Path(out)
-    files = {name: out / name for name in ('config.py', 'summary.json', 'report.html')}
-    outputs = [*exported_files(out).values(), *files.values()]
-    earlier = saved_checkpoints(out / 'run')
-    protect_inputs([config, checkpoint, images, val, recipe], [*outputs, *earlier])
-    if not (resume or overwrite) and earlier:
-        raise InputError(f'{out} holds an earlier run; pass --resume or --overwrite')
-    refuse_to_overwrite(*outputs, overwrite=overwrite or (resume and (out / 'run').is_dir()))
+    _check_outputs(out, [config, checkpoint, images, val, recipe], resume, overwrite)
     if seed < 0 or (iters is not None and iters < 1):
         raise InputError('--iters must be 1 or more, and --seed 0 or more')
-
     quiet_logs()
     method, users_config = load_recipe(recipe), load_config(config)
     source = Detector.load(users_config, checkpoint)
     source.check()
     if val:
         check_labelled(source, val)
-    target = dict(
-        images=still_images(images, out / 'frames', fps, max_frames, overwrite or resume),
-        image_root=image_root and str(Path(image_root).absolute()),
-    )
-    dataset = source.dataset(**target)
-    steps = iters or run_length(len(dataset))
-    run = join(
-        derive_scenario(source.config, users_config.get('optim_wrapper'), target, steps), method
-    )
+    stills = still_images(images, out / 'frames', fps, max_frames, overwrite or _begun(out))
+    image_root = image_root and str(Path(image_root).absolute())
+    dataset = source.dataset(stills, image_root=image_root)
+
+    target, steps = dict(images=stills, image_root=image_root), iters or run_length(len(dataset))
+    scenario = derive_scenario(source.config, users_config.get('optim_wrapper'), target, steps)
+    run = join(scenario, method)
     run['model']['pad_value'] = pad_value(source.config)
     run.update(load_from=str(Path(checkpoint).absolute()), randomness=dict(seed=seed))
-    run = with_options(run, cfg_options)
-
-    resuming = resume and bool(earlier)
-    if resuming and files['config.py'].read_text(encoding='utf-8') != config_text(run):
-        raise InputError(f'cannot resume: the run in {out} had other arguments (see its config.py)')
     with config_mistakes():
-        runner = build_runner(
-            with_progress_bar(run) | dict(work_dir=str(out / 'run'), resume=resuming)
-        )
-        runner.replaces = [] if resuming else earlier
-        write_text(files['config.py'], config_text(run))
+        runner = _runner_for(with_options(run, cfg_options), out, resume)
         health = _train(runner)
 
     model = bare_model(runner)
     adapted = Detector(source.config, getattr(model, model.output).state_dict(), out)
-    summary = dict(
-        recipe=Path(recipe).name,
-        seed=seed,
-        classes=list(source.classes),
-        images=dict(used=len(dataset), skipped=len(dataset.skipped)),
-        **health,
-        **write_plain(adapted, out, dataset.needs_own_loader),
-    )
+    files = write_plain(adapted, out, dataset.needs_own_loader)
     figures, pictures = compare(source, adapted, dataset, val, with_pictures=not no_images)
+    counts: dict = dict(used=len(dataset), skipped=len(dataset.skipped))
     if not no_images:
         pictures['student_views'] = student_views(runner, source.classes)
-        summary['images']['skipped_files'] = list(dataset.skipped.values())
-    summary.update(figures, seconds=round(time.monotonic() - started, 1))
-    write_json(files['summary.json'], summary, indent=2)
-    write_report(files['report.html'], summary, pictures)
+        counts['skipped_files'] = list(dataset.skipped.values())
+    about = dict(recipe=Path(recipe).name, seed=seed, classes=list(source.classes), images=counts)
+    summary = dict(
+        about, **files, **health, **figures, seconds=round(time.monotonic() - started, 1)
+    )
+    write_json(out / SUMMARY, summary, indent=2)
+    write_report(out / REPORT, summary, pictures)
     return summary
+
+
+def _begun(out: Path) -> bool:
+    """Whether an earlier attempt got as far as a runner, and so wrote the config and frames."""
+    return (out / RUN / CONFIG).is_file()
+
+
+def _check_outputs(out: Path, inputs: list, resume: bool, overwrite: bool) -> None:
+    results: list[PathLike] = [*exported_files(out).values(), out / SUMMARY, out / REPORT]
+    earlier = saved_checkpoints(out / RUN)
+    protect_inputs(inputs, [*results, out / CONFIG, out / RUN / CONFIG, *earlier])
+    if earlier and not (resume or overwrite):
+        raise InputError(f'{out} holds an earlier run; pass --resume or --overwrite')
+    refuse_to_overwrite(*results, overwrite=overwrite or (resume and bool(earlier)))
+    refuse_to_overwrite(out / CONFIG, overwrite=overwrite or _begun(out))
+
+
+def _runner_for(run: dict, out: Path, resume: bool) -> Runner:
+    """A run that died before its first checkpoint resumes from the start, to the same end."""
+    earlier, text = saved_checkpoints(out / RUN), config_text(run)
+    resume = resume and bool(earlier)
+    if resume and (out / CONFIG).read_text(encoding='utf-8') != text:
+        raise InputError(f'cannot resume: the run in {out} had other arguments (see its {CONFIG})')
+    runner = build_runner(with_progress_bar(run) | dict(work_dir=str(out / RUN), resume=resume))
+    runner.replaces = [] if resume else earlier
+    write_text(out / CONFIG, text)
+    return runner
 
 
 def _train(runner: Runner) -> dict:

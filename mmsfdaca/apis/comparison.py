@@ -1,23 +1,21 @@
 """A detector before and after adaptation, on the target images and on labelled ones."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 from torchvision.ops import box_convert, box_iou
 
-from mmsfdaca.apis.detector import Detector
+from mmsfdaca.apis.detector import Detections, Detector
 from mmsfdaca.apis.evaluate import evaluate
 from mmsfdaca.coco import read_annotations
 from mmsfdaca.coco.names import classes_in_common
-from mmsfdaca.datasets.images import read_image
 from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.datasets.unlabeled import UnlabeledDataset
 from mmsfdaca.engine.health import confident_score
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike
-from mmsfdaca.report.pictures import draw
 
 SAMPLED_IMAGES = 60
 SHOWN_IMAGES = 4  # of each kind: typical, and most changed
@@ -47,19 +45,16 @@ def compare(
         np.random.default_rng(0).permutation(len(dataset))[:SAMPLED_IMAGES].tolist()
     )
     before, after = (list(detector.detect(sample)) for detector in (source, adapted))
-    score_thr = confident_score(torch.tensor([box['score'] for found in before for box in found]))
-    before, after = (
-        [[box for box in found if box['score'] > score_thr] for found in run]
-        for run in (before, after)
-    )
+    score_thr = confident_score(torch.tensor([box['score'] for box in _results(before)]))
+    before, after = ([found.above(score_thr) for found in run] for run in (before, after))
     detections = dict(
-        images=len(sample),
+        images=len(before),
         score_thr=score_thr,
         before=_census(before, source.classes),
         after=_census(after, source.classes),
     )
     figures = dict(detections=detections, val=val and _validate(source, adapted, val))
-    return figures, _pictures(sample, before, after) if with_pictures else {}
+    return figures, _pictures(before, after) if with_pictures else {}
 
 
 def changed_boxes(before: Results, after: Results) -> int:
@@ -75,8 +70,12 @@ def changed_boxes(before: Results, after: Results) -> int:
     return int((~paired.any(dim=0)).sum() + (~paired.any(dim=1)).sum())
 
 
-def _census(run: list[Results], classes: Sequence[str]) -> dict:
-    boxes = [box for found in run for box in found]
+def _results(run: Iterable[Detections]) -> Results:
+    return [box for found in run for box in found.results]
+
+
+def _census(run: list[Detections], classes: Sequence[str]) -> dict:
+    boxes = _results(run)
     counts = Counter(box['category_name'] for box in boxes)
     return dict(
         per_image={name: counts[name] / len(run) for name in classes},
@@ -87,32 +86,26 @@ def _census(run: list[Results], classes: Sequence[str]) -> dict:
 def _validate(source: Detector, adapted: Detector, val: PathLike) -> dict:
     labelled = source.dataset(val, skip_unreadable=False)
     before, after = (
-        [
-            box
-            for found in with_progress(d.detect(labelled), 'Scoring', len(labelled))
-            for box in found
-        ]
-        for d in (source, adapted)
+        _results(with_progress(detector.detect(labelled), 'Scoring', len(labelled)))
+        for detector in (source, adapted)
     )
     names = ['adapted', 'source']
     return evaluate(val, after, against=before, names=names, model_classes=source.classes)
 
 
-def _pictures(sample: UnlabeledDataset, before: list[Results], after: list[Results]) -> dict:
-    changes = [changed_boxes(*pair) for pair in zip(before, after)]
-    by_change = sorted(range(len(sample)), key=lambda index: -changes[index])
+def _pictures(before: list[Detections], after: list[Detections]) -> dict:
+    changes = [changed_boxes(old.results, new.results) for old, new in zip(before, after)]
+    by_change = sorted(range(len(changes)), key=lambda index: -changes[index])
     most = [index for index in by_change[:SHOWN_IMAGES] if changes[index]]
-    others = [index for index in range(len(sample)) if index not in most]
-    typical = sorted(others, key=lambda index: not after[index])[:SHOWN_IMAGES]
+    others = [index for index in range(len(changes)) if index not in most]
+    typical = sorted(others, key=lambda index: not after[index].results)[:SHOWN_IMAGES]
 
     def pair(index: int) -> dict:
-        info = sample.get_data_info(index)
-        image = read_image(info['img_path'])
         return dict(
-            name=info['file_name'],
+            name=before[index].file_name,
             changes=changes[index],
-            before=draw(image, before[index], max_side=PICTURE_SIDE),
-            after=draw(image, after[index], max_side=PICTURE_SIDE),
+            before=before[index].drawn(PICTURE_SIDE),
+            after=after[index].drawn(PICTURE_SIDE),
         )
 
     return dict(typical=[*map(pair, typical)], most_changed=[*map(pair, most)])

@@ -7,11 +7,10 @@ from mmsfdaca.apis.detector import Detector
 from mmsfdaca.apis.running import with_progress_bar
 from mmsfdaca.apis.train import run_training
 from mmsfdaca.config import load_config
-from mmsfdaca.datasets.images import read_image
 from mmsfdaca.demo.scenes import write_scenes
 from mmsfdaca.engine.runner import saved_checkpoints
 from mmsfdaca.files import PathLike, refuse_to_overwrite
-from mmsfdaca.report.pictures import draw, side_by_side
+from mmsfdaca.report.pictures import side_by_side
 
 CONFIG = 'source/demo'
 FOG = 1.5
@@ -50,7 +49,5 @@ def _draw_before_and_after(checkpoints: list, val: Path, folder: Path) -> None:
     scenes = detectors[0].dataset(val, indices=PICTURES)
     folder.mkdir(exist_ok=True)
     for index, found in enumerate(zip(*(detector.detect(scenes) for detector in detectors))):
-        image = read_image(scenes.get_data_info(index)['img_path'])
-        shown = ([box for box in boxes if box['score'] > SHOWN_SCORE] for boxes in found)
-        pair = [draw(image, boxes, max_side=512) for boxes in shown]
+        pair = [detections.above(SHOWN_SCORE).drawn(max_side=512) for detections in found]
         side_by_side(*pair).save(folder / f'before_after_{index}.jpg', quality=90)

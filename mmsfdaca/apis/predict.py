@@ -2,14 +2,13 @@
 
 from pathlib import Path, PurePosixPath
 
-from mmsfdaca.apis.detector import Detector
+from mmsfdaca.apis.detector import Detections, Detector
 from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, still_images
 from mmsfdaca.config import load_config
-from mmsfdaca.datasets.images import read_image
 from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.engine.progress import quiet_logs
+from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite, replacing, write_json
-from mmsfdaca.report.pictures import draw
 
 SHOWN_SCORE = 0.3
 
@@ -33,28 +32,26 @@ def predict(
     """Return the detections as COCO results, and write them to `out` if it is given."""
     protect_inputs([config, checkpoint, images, image_root], [out, show_dir])
     refuse_to_overwrite(out, show_dir, overwrite=overwrite)
+    if batch_size is not None and batch_size < 1:
+        raise InputError('--batch-size must be 1 or more')
     quiet_logs()
     detector = Detector.load(load_config(config, cfg_options), checkpoint, which)
     frames_dir = Path(f'{Path(out or "results").with_suffix("")}_frames')
     stills = still_images(images, frames_dir, fps, max_frames, overwrite)
     dataset = detector.dataset(stills, image_root=image_root and Path(image_root).absolute())
     results = []
-    found_in_each = with_progress(detector.detect(dataset, batch_size), 'Predicting', len(dataset))
-    for index, found in enumerate(found_in_each):
-        results += [result for result in found if result['score'] >= (score_thr or 0)]
+    for found in with_progress(detector.detect(dataset, batch_size), 'Predicting', len(dataset)):
+        results += found.above(score_thr or 0).results
         if show_dir:
-            lowest = SHOWN_SCORE if score_thr is None else score_thr
-            _show(
-                dataset.get_data_info(index), [r for r in found if r['score'] >= lowest], show_dir
-            )
+            _show(found.above(SHOWN_SCORE if score_thr is None else score_thr), show_dir)
     if out:
         write_json(out, results)
     return results
 
 
-def _show(image: dict, found: list[dict], folder: PathLike) -> None:
+def _show(found: Detections, folder: PathLike) -> None:
     # A COCO file's names may climb out of their folder; a picture never does.
-    parts = [part for part in PurePosixPath(image['file_name']).parts if part not in ('/', '..')]
+    parts = [part for part in PurePosixPath(found.file_name).parts if part not in ('/', '..')]
     path = Path(folder, *parts)
     with replacing(path.with_name(f'{path.name}.jpg')) as draft:
-        draw(read_image(image['img_path']), found).save(draft, quality=90)
+        found.drawn().save(draft, quality=90)

@@ -1,5 +1,7 @@
 """What hooks and loops need from a runner."""
 
+from typing import Any
+
 import torch
 from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
@@ -11,7 +13,8 @@ from mmsfdaca.models import TargetImages
 LARGEST_WEIGHT = 1e4  # thousands of times what trained detectors hold
 
 
-def bare_model(runner: Runner) -> nn.Module:
+def bare_model(runner: Runner) -> Any:
+    """The model inside any DDP wrapper: a `SourceFreeDetector`, or a plain detector."""
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 

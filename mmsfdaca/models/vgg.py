@@ -89,7 +89,9 @@ class VGG16BBoxHead(Shared2FCBBoxHead):
     ) -> None:
         super().__init__(fc_out_channels, **kwargs)
         self.pretrained = pretrained
-        self.relu = nn.Sequential(self.relu, nn.Dropout(dropout))  # follows each of the two
+        self.relu = nn.Sequential(
+            nn.ReLU(inplace=True), nn.Dropout(dropout)
+        )  # follows each of the two
 
     def init_weights(self) -> None:
         super().init_weights()

@@ -18,7 +18,8 @@ SHOWN, TRIED = 6, 24
 @torch.no_grad()
 def student_views(runner: Runner, classes: Sequence[str]) -> list[Image.Image]:
     """Augmented images with their pseudo-labels, made by the run's own terms and labeler."""
-    model, pictures = bare_model(runner), []
+    model = bare_model(runner)
+    pictures: list[Image.Image] = []
     terms = [t for t in model.terms.values() if isinstance(t, SelfTraining) and t.transforms]
     for original in target_images(runner).sample(TRIED):
         step = Step(model, original)

@@ -147,6 +147,21 @@ def test_unreadable_images_are_counted_and_the_run_goes_on(project, adapt):
     assert 'empty.jpg' in images['skipped_files'][0]
 
 
+def test_damage_that_only_decoding_shows_stops_scoring_and_nothing_else(project, adapt):
+    damaged = bytearray((project / 'images/1.png').read_bytes())
+    damaged[100:5000] = bytes(4900)
+    (project / 'images/1.png').write_bytes(damaged)
+    assert adapt()['detections']['images'] == 3
+    with pytest.raises(InputError, match=r'1\.png'):
+        adapt(out='scored', val=project / 'labels.json')
+
+
+def test_a_refused_threshold_can_be_lowered_and_tried_again(adapt):
+    with pytest.raises(InputError, match=r'threshold 0\.99 leaves no pseudo-labels'):
+        adapt(recipe='sfdaca', cfg_options={'model.labeler.score_thr': 0.99})
+    assert adapt(**PAPER)['steps']['kept'] == 2
+
+
 def test_results_and_inputs_are_not_overwritten(project, adapt):
     adapt()
     with pytest.raises(InputError, match='--resume or --overwrite'):

@@ -78,8 +78,8 @@ class Consensus(Labeler):
         self.statistics = {share: mixed(source, target, share) for share in (0.0, *shares)}
         lenses = [Lens(tone, 0.0) for tone in self.tones] + [Lens('plain', s) for s in shares]
         # On GPUs the ranks' sums may differ in their last bits, and so might their choices.
-        broadcast_object_list(ranking := [*self._rank(model, images, lenses)])
-        self.lenses, self.top_score = ranking
+        broadcast_object_list(shared := [self._rank(model, images, lenses)])
+        self.lenses, self.top_score = shared[0]
         print_log(f'Lenses, best first: {[tuple(lens) for lens in self.lenses]}', 'current')
 
         best_share = next(lens.target_share for lens in self.lenses if lens.tone == 'plain')
