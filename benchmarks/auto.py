@@ -28,7 +28,8 @@ VARIANTS = {
     'one-look': {'model.labeler.looks': [(0, 1.0, False)]},
     'no-distillation': {f'{TERM}.distil': False},
     'no-augmentation': {f'{TERM}.transforms': []},
-    'no-average': {'custom_hooks': []},
+    'no-average': {'custom_hooks': [dict(type='AnchorStudentHook')]},
+    'no-anchor': {'custom_hooks': [dict(type='AverageStudentHook')]},
     'with-composite': {'model.terms.composite': COMPOSITE},
     'rate-x100': {'optim_wrapper.optimizer.lr': 5e-3},
 }

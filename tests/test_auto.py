@@ -43,7 +43,8 @@ def test_fusion_by_hand():
 def test_steadiness_by_hand():
     pair = [found((0, 1.0, 0), (50, 0.5, 1)), found((1, 0.5, 0))]
     # Class 0: each side keeps 0.5 squared, out of 1 + 0.25. Class 1 is seen only once.
-    assert steadiness([pair], 2).tolist() == pytest.approx([0.5**2 / 1.25, 0])
+    mass, share = steadiness([pair], 2)
+    assert (mass.tolist(), share.tolist()) == ([0.5, 0], pytest.approx([0.4, 0]))
 
 
 def test_mixed_statistics_by_hand():
@@ -110,18 +111,24 @@ def test_flip_and_rescale_moves_boxes_with_the_image():
     assert seen == {(0, 0, 10, 10), (30, 0, 40, 10)}
 
 
-def test_the_teacher_stays_and_the_result_is_the_students_average(tmp_path):
+def test_the_teacher_stays_and_the_result_is_half_way_to_the_students_average(tmp_path):
     steps = {'custom_hooks': [], 'default_hooks.checkpoint.max_keep_ckpts': -1}
     short = {'train_cfg.epoch_length': 1, 'train_cfg.max_epochs': 3}
     run_training(tiny_run(tmp_path / 'steps', 'auto', short | steps))
-    run = tiny_run(tmp_path / 'mean', 'auto', short | {'custom_hooks.0.memory': 1})
+    run = tiny_run(
+        tmp_path / 'mean',
+        'auto',
+        short | {'custom_hooks.0.memory': 1, 'custom_hooks.1.steady_shares': (1.1, 1.2)},
+    )
     result = run_training(run).model.state_dict()
     key = 'rpn_head.rpn_cls.weight'
     each = [read_checkpoint(path)['state_dict'] for path in tmp_path.glob('steps/run/*.pth')]
     mean = torch.stack([weights[f'student.{key}'] for weights in each]).mean(dim=0)
     assert len(each) == 3 and not torch.equal(each[0][f'student.{key}'], each[1][f'student.{key}'])
-    torch.testing.assert_close(result[f'student.{key}'], mean, rtol=0, atol=1e-7)
     source = read_checkpoint(run['load_from'])['state_dict']
+    torch.testing.assert_close(
+        result[f'student.{key}'], (mean + source[key]) / 2, rtol=0, atol=1e-7
+    )
     assert torch.equal(result[f'teacher.{key}'], source[key])
 
 

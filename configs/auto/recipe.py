@@ -12,7 +12,7 @@ model = dict(
         ),
     ),
 )
-custom_hooks = [dict(type='AverageStudentHook')]
+custom_hooks = [dict(type='AverageStudentHook'), dict(type='AnchorStudentHook')]
 
 # Adam's steps do not depend on the scale of a detector's losses, so one rate serves every family.
 optim_wrapper = dict(

@@ -14,6 +14,7 @@ from mmengine.dataset import pseudo_collate
 from mmengine.device import get_device
 from mmengine.logging import print_log
 from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import init_default_scope
 from PIL.Image import Image
 from torch.utils.data import DataLoader, Dataset
 
@@ -76,6 +77,7 @@ class Detector:
 
     def dataset(self, images: PathLike | list[str], **options: Any) -> UnlabeledDataset:
         """The images, prepared as this detector expects them."""
+        init_default_scope('mmdet')
         pipeline = unlabelled_pipeline(self.config)
         with config_mistakes():
             return UnlabeledDataset(images, pipeline, test_mode=True, **options)

@@ -29,7 +29,9 @@ def write_scenes(
     images, annotations = [], []
     for index in range(count):
         rng = np.random.default_rng([seed, index])
-        pixels, distance, objects = _scene(rng, 0 if rng.random() < empty else rng.integers(3, 8))
+        pixels, distance, objects = _scene(
+            rng, 0 if rng.random() < empty else int(rng.integers(3, 8))
+        )
         clear = np.exp(-fog * rng.uniform(0.7, 1.3) * distance)[..., None]
         pixels = pixels * clear + FOG * (1 - clear) + rng.normal(0, 2, pixels.shape)
         picture = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
@@ -72,7 +74,7 @@ def _backdrop(rng: np.random.Generator) -> Image.Image:
     picture = Image.new('RGB', (WIDTH, HEIGHT), _colour(rng, (120, 170, 225), 25))
     pen = ImageDraw.Draw(picture)
     for left in rng.integers(-20, WIDTH, 9).tolist():
-        house = (left, HORIZON - rng.integers(12, 50), left + rng.integers(15, 40), HORIZON)
+        house = (left, HORIZON - int(rng.integers(12, 50)), left + rng.integers(15, 40), HORIZON)
         pen.rectangle(house, _colour(rng, (130, 120, 115), 40))
     pen.rectangle((0, HORIZON, WIDTH, HEIGHT), _colour(rng, (95, 135, 80), 20))
     middle = int(rng.integers(90, WIDTH - 90))

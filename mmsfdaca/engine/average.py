@@ -1,7 +1,8 @@
-"""Handing over a running average of the student, which is steadier than its last step."""
+"""Handing over steadier weights than those of the student's last step."""
 
 import copy
 
+import numpy as np
 from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
@@ -42,3 +43,26 @@ class AverageStudentHook(Hook):
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         self.resumed = checkpoint.get('average', {}) if runner.cfg.get('resume') else {}
+
+
+@HOOKS.register_module()
+class AnchorStudentHook(Hook):
+    """After the last step, pulls the student back towards a `Consensus` labeler's fixed teacher.
+
+    An unsteady teacher gives noisy labels, and going half-way keeps most of their gain and little
+    of their noise.
+
+    Args:
+        steady_shares: The teacher's steady shares below which the student keeps half of its
+            change, and above which it keeps all.
+    """
+
+    def __init__(self, steady_shares: tuple[float, float] = (0.65, 0.9)) -> None:
+        self.steady_shares = steady_shares
+
+    def after_train_iter(self, runner: Runner, *args: object, **kwargs: object) -> None:
+        if self.is_last_train_iter(runner):
+            model = bare_model(runner)
+            keep = float(np.interp(model.labeler.steady_share, self.steady_shares, (0.5, 1)))
+            runner.logger.info(f'The student keeps {keep:.2f} of its change')
+            blend(model.student, model.teacher, keep)

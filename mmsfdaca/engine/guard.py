@@ -11,18 +11,20 @@ from mmengine.runner import Runner
 from mmengine.structures import InstanceData
 
 from mmsfdaca.engine.access import bare_model, target_images
-from mmsfdaca.engine.health import Census, confident_score, diagnose
+from mmsfdaca.engine.health import Census, boxes_above, confident_score, diagnose
 from mmsfdaca.errors import Diverged
 from mmsfdaca.models import SourceFreeDetector
 from mmsfdaca.models.parts import one_of
+
+SAVED = ('history', 'score_thr', 'first_boxes', 'healthy_weights')
 
 
 @HOOKS.register_module()
 class HealthGuardHook(Hook):
     """Counts the detections in a fixed sample of target images, against the model's own start.
 
-    It objects when boxes vanish or explode, or when a common class disappears. It reads no label,
-    and does nothing in supervised training.
+    It objects when boxes vanish, explode or drift, or when a common class disappears. It reads
+    no label, and does nothing in supervised training.
 
     Args:
         action: 'warn', or 'stop' and go back to the last healthy weights.
@@ -31,7 +33,7 @@ class HealthGuardHook(Hook):
         max_interval: The most steps between two looks.
 
     Attributes:
-        history: For each look, `step`, `counts` by class, `mean_score` and `problem` or None.
+        history: For each look, its `step`, the fields of a `Census`, and a `problem` or None.
     """
 
     priority = 'BELOW_NORMAL'  # after the teacher has moved, and before a checkpoint is written
@@ -45,6 +47,7 @@ class HealthGuardHook(Hook):
         self.max_interval = max_interval
         self.history: list[dict] = []
         self.score_thr = 0.0
+        self.first_boxes: list[torch.Tensor] = []
         self.healthy_weights: dict[str, torch.Tensor] = {}
 
     @property
@@ -70,14 +73,11 @@ class HealthGuardHook(Hook):
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         if self.history:
-            state = ('history', 'score_thr', 'healthy_weights')
-            checkpoint['health'] = {name: getattr(self, name) for name in state}
+            checkpoint['health'] = {name: getattr(self, name) for name in SAVED}
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         if runner.cfg.get('resume') and 'health' in checkpoint:
-            health = checkpoint['health']
-            self.history, self.score_thr = health['history'], health['score_thr']
-            self.healthy_weights = health['healthy_weights']
+            vars(self).update({name: checkpoint['health'][name] for name in SAVED})
 
     def restore(self, runner: Runner) -> None:
         """Put the last healthy weights into both networks."""
@@ -110,11 +110,12 @@ class HealthGuardHook(Hook):
         ]
         if not self.history:
             self.score_thr = confident_score(torch.cat([instances.scores for instances in found]))
+            self.first_boxes = boxes_above(self.score_thr, found)
         names = list(runner.train_dataloader.dataset.metainfo.get('classes', ()))
-        now = Census.of(found, self.score_thr, len(names))
+        now = Census.of(found, self.first_boxes, self.score_thr, len(names))
         names += map(str, range(len(names), len(now.counts)))
-        first = self.history[0] if self.history else asdict(now)
-        problem = diagnose(Census(first['counts'], first['mean_score']), now, len(found), names)
+        start = self.history[0]['counts'] if self.history else now.counts
+        problem = diagnose(start, now, len(found), names)
         curves = {f'health/{name}': count / len(found) for name, count in zip(names, now.counts)}
         runner.visualizer.add_scalars({**curves, 'health/mean_score': now.mean_score}, step=step)
         return dict(step=step, images=len(found), problem=problem, **asdict(now))

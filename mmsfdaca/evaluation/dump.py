@@ -23,10 +23,11 @@ class DumpCocoResults(BaseMetric):
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
-            found = [sample['pred_instances'][key].cpu() for key in ('bboxes', 'scores', 'labels')]
+            found = sample['pred_instances']
+            columns = found['bboxes'].cpu(), found['scores'].cpu(), found['labels'].cpu()
             file_name = sample.get('file_name') or Path(sample['img_path']).name
             names = self.dataset_meta['classes'], sample['img_id'], file_name
-            self.results.append(as_results(*found, *names))
+            self.results.append(as_results(*columns, *names))
 
     def compute_metrics(self, results: list[list[dict]]) -> dict:
         write_json(self.path, [result for image in results for result in image])

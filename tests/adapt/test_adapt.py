@@ -219,7 +219,8 @@ def test_a_diverging_run_hands_over_its_last_healthy_weights(project, adapt):
 def test_predict_writes_named_results_and_pictures(project):
     paths = [str(project / name) for name in ('detector.py', 'detector.pth', 'images')]
     outputs = ['--out', str(project / 'results.json'), '--show-dir', str(project / 'shown')]
-    main(['predict', *paths, *outputs, '--score-thr', '0.33'])
+    command = [sys.executable, '-m', 'mmsfdaca', 'predict', *paths, *outputs, '--score-thr', '0.33']
+    subprocess.run(command, check=True)  # a process in which nothing has set mmengine's scope
     results = json.loads((project / 'results.json').read_text())
     everything = mmsfdaca.predict(*paths, batch_size=1)
     expected = [box for box in everything if box['score'] >= 0.33]

@@ -31,11 +31,11 @@ def fuse(looks: InstanceList, iou: float = 0.5) -> InstanceData:
     return leaders
 
 
-def steadiness(pairs: list[InstanceList], classes: int) -> Tensor:
+def steadiness(pairs: list[InstanceList], classes: int) -> tuple[Tensor, Tensor]:
     """For each class, how much confidence survives between two looks at each image.
 
-    It is the squared score of the boxes that both looks find, times their share of all the squared
-    score. The first factor grows with recall and the second with precision.
+    Returns the squared score of the boxes that both looks find, which grows with recall, and its
+    share of all the squared score, which grows with precision and is NaN for a class never seen.
     """
     steady, total = torch.zeros(2, classes)
     for pair in pairs:
@@ -43,4 +43,4 @@ def steadiness(pairs: list[InstanceList], classes: int) -> Tensor:
             shared = (overlaps(mine, theirs) > 0.6) * mine.scores[:, None].minimum(theirs.scores)
             steady.index_add_(0, mine.labels, F.pad(shared, (0, 1)).amax(dim=1).square())
             total.index_add_(0, mine.labels, mine.scores.square())
-    return steady.square() / total.clamp(min=1e-9)
+    return steady, steady / total

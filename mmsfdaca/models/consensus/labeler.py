@@ -63,7 +63,7 @@ class Consensus(Labeler):
         self.trial_images = trial_images
         self.lenses = [Lens('plain', 0.0)]  # best first
         self.statistics: dict[float, Statistics] = {}
-        self.top_score = 1.0
+        self.top_score = self.steady_share = 1.0
         self._remembered: dict[tuple, Opinion] = {}
 
     def setup(self, detector: BaseDetector) -> None:
@@ -79,7 +79,7 @@ class Consensus(Labeler):
         lenses = [Lens(tone, 0.0) for tone in self.tones] + [Lens('plain', s) for s in shares]
         # On GPUs the ranks' sums may differ in their last bits, and so might their choices.
         broadcast_object_list(shared := [self._rank(model, images, lenses)])
-        self.lenses, self.top_score = shared[0]
+        self.lenses, self.top_score, self.steady_share = shared[0]
         print_log(f'Lenses, best first: {[tuple(lens) for lens in self.lenses]}', 'current')
 
         best_share = next(lens.target_share for lens in self.lenses if lens.tone == 'plain')
@@ -108,11 +108,13 @@ class Consensus(Labeler):
 
     def get_extra_state(self) -> dict:
         lenses = [tuple(lens) for lens in self.lenses]
-        return dict(lenses=lenses, statistics=self.statistics, top_score=self.top_score)
+        scores = self.top_score, self.steady_share
+        return dict(lenses=lenses, statistics=self.statistics, scores=scores)
 
     def set_extra_state(self, state: dict) -> None:
         self.lenses = [Lens(*lens) for lens in state['lenses']]
-        self.statistics, self.top_score = state['statistics'], state['top_score']
+        self.statistics = state['statistics']
+        self.top_score, self.steady_share = state['scores']
 
     def _form_opinion(self, model: SourceFreeDetector, image: Tensor) -> Opinion:
         looks = [
@@ -128,8 +130,8 @@ class Consensus(Labeler):
 
     def _rank(
         self, model: SourceFreeDetector, images: TargetImages, lenses: list[Lens]
-    ) -> tuple[list[Lens], float]:
-        """The lenses, best first, and the highest score seen."""
+    ) -> tuple[list[Lens], float, float]:
+        """The lenses, best first; the highest score; and the best lens's mean steady share."""
         pairs: dict[Lens, list[InstanceList]] = {lens: [] for lens in lenses}
         everything: InstanceList = []
         for count, view in enumerate(images.sample(SEARCHED_IMAGES), start=1):
@@ -147,8 +149,11 @@ class Consensus(Labeler):
                 )
         found = InstanceData.cat(everything)
         classes = int(found.labels.max()) + 1
-        # The logarithm gives a rare class as much say as a common one, once it is past chance.
-        merit = {
-            lens: float((steadiness(pairs[lens], classes) + CHANCE).log().sum()) for lens in lenses
-        }
-        return sorted(lenses, key=lambda lens: -merit[lens]), float(found.scores.max())
+        steady = {lens: steadiness(pairs[lens], classes) for lens in lenses}
+        ranked = sorted(lenses, key=lambda lens: -_merit(*steady[lens]))
+        return ranked, float(found.scores.max()), float(steady[ranked[0]][1].nanmean().nan_to_num())
+
+
+def _merit(mass: Tensor, share: Tensor) -> float:
+    # The logarithm gives a rare class as much say as a common one, once it is past chance.
+    return float((mass * share.nan_to_num() + CHANCE).log().sum())
