@@ -77,7 +77,8 @@ class HealthGuardHook(Hook):
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         if runner.cfg.get('resume') and 'health' in checkpoint:
-            vars(self).update({name: checkpoint['health'][name] for name in SAVED})
+            for name in SAVED:
+                setattr(self, name, checkpoint['health'][name])
 
     def restore(self, runner: Runner) -> None:
         """Put the last healthy weights into both networks."""
