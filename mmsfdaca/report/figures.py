@@ -39,7 +39,8 @@ def before_and_after(info: dict, results: Mapping[str, Sequence[dict]], path: Pa
     for name, found in results.items():
         here = [one for one in found if one['image_id'] == info['img_id']]
         shown = [one for one in here if one['score'] >= LOWEST_SCORE_SHOWN]
-        panel = ImageOps.expand(draw(image, shown, truth, max_side=1200), (0, 22, 0, 0), 'white')
+        side = min(1200, max(image.shape))
+        panel = ImageOps.expand(draw(image, shown, truth, side), (0, 22, 0, 0), 'white')
         ImageDraw.Draw(panel).text((4, 2), name, 'black', ImageFont.load_default(15))
         panels.append(panel)
     with replacing(path) as draft:

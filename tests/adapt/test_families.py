@@ -65,6 +65,8 @@ def write_weights(model, path):
     """Seeded and random, with the BatchNorm statistics that keep activations alive."""
     torch.manual_seed(0)
     detector = build_detector(model)
+    if hasattr(detector, 'level_embed'):  # DINO builds it on uninitialised memory
+        torch.nn.init.normal_(detector.level_embed)
     for layer in batch_norms(detector):
         layer.train().momentum = 1
     images = list(torch.randint(256, (2, 3, 160, 160)).byte())
