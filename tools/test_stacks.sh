@@ -14,14 +14,14 @@ conda() { micromamba create -qy -p "$env" -c conda-forge pip "$@"; }
 pip() { "$env/bin/python" -m pip install -q "$@"; }
 beside_openmmlab() { # as docs/install.md adds the toolbox to an environment that has its own stack
   pip -r <(grep -vE '^(mm|torch|opencv|numpy)' requirements.txt)
-  pip --no-deps .
+  pip --no-deps -e .
   pip hypothesis pytest pytest-xdist scikit-learn
   pip --no-deps monai
 }
 
 oldest() {
   conda python=3.10
-  pip torch==2.6.0 torchvision==0.21.0 '.[dev]'
+  pip torch==2.6.0 torchvision==0.21.0 -e '.[dev]'
 }
 compiled() {
   conda python=3.11 'mmcv=2.2.0=cpu*' mmdet torchvision

@@ -27,6 +27,7 @@ from mmsfdaca.config.plain import classes_of, plain_config, unlabelled_pipeline
 from mmsfdaca.datasets.images import UnreadableImage, read_image
 from mmsfdaca.datasets.unlabeled import UnlabeledDataset
 from mmsfdaca.files import PathLike
+from mmsfdaca.models.fast.layout import in_channels_last
 from mmsfdaca.models.source_free import build_detector
 from mmsfdaca.report.pictures import draw
 
@@ -69,7 +70,7 @@ class Detector:
         with config_mistakes():
             model = revert_sync_batchnorm(build_detector(self.config['model']))
         load_weights(model, self.weights, self.origin)
-        return model.to(get_device()).to(memory_format=torch.channels_last).eval()
+        return in_channels_last(model.to(get_device())).eval()
 
     def check(self) -> None:
         """Find out now, and not after long work, whether the weights fit the config."""

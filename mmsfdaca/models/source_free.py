@@ -14,6 +14,7 @@ from mmengine.registry import init_default_scope
 from torch import Tensor, nn
 
 from mmsfdaca.errors import InputError
+from mmsfdaca.models.fast.layout import in_channels_last
 from mmsfdaca.models.fast.precision import remembering_casts, trunk_dtype
 from mmsfdaca.models.fast.stem import StemComparison
 from mmsfdaca.models.modes import batch_norms
@@ -126,7 +127,7 @@ def _build_for_boxes(config: dict) -> BaseDetector:
         for assigner in _assigners(module):
             if getattr(assigner, 'ignore_iof_thr', 1) <= 0:
                 assigner.ignore_iof_thr = 0.5  # or ignored boxes would train as background
-    return detector.to(memory_format=torch.channels_last)
+    return in_channels_last(detector)
 
 
 def _assigners(module: nn.Module) -> list:

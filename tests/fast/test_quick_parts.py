@@ -61,7 +61,7 @@ def test_pooling_is_the_stock_one_for_boxes_that_leave_the_image(as_on_a_gpu):
     expected = extractor(features, torch.from_numpy(rois))
     with counting() as counts:
         pooled = pool(extractor, mark(features, as_on_a_gpu), rois)
-    assert ('roi_align' in counts.calls) == as_on_a_gpu and not counts.waits
+    assert any('embedding_bag' in call for call in counts.calls) != as_on_a_gpu and not counts.waits
     torch.testing.assert_close(pooled, expected, atol=1e-4, rtol=0)
     gradients = (torch.autograd.grad(out.square().sum(), features) for out in (pooled, expected))
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
