@@ -14,6 +14,7 @@ from toys import under
 from mmsfdaca.engine.batches import seed_everything
 from mmsfdaca.models import Pass, View, passes
 from mmsfdaca.models.fast.precision import remembering_casts
+from mmsfdaca.models.fast.layout import in_channels_last
 from mmsfdaca.models.fast.recognition import is_recognised
 from mmsfdaca.models.source_free import build_detector
 
@@ -73,7 +74,7 @@ def everything_from(run):
 @pytest.mark.parametrize('name', VARIANTS)
 def test_quick_heads_give_the_stock_results(name, device, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, 'allow_tf32', False)
-    ours = stock_pair(pyramid(VARIANTS[name]), device)[1]
+    ours = in_channels_last(stock_pair(pyramid(VARIANTS[name]), device)[1])
     ours.train(name == 'usual')  # live BatchNorm there, so that the trunk runs twice
     stock = copy.deepcopy(ours)
     assert is_recognised(ours)
