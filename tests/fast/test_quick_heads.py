@@ -13,8 +13,8 @@ from toys import under
 
 from mmsfdaca.engine.batches import seed_everything
 from mmsfdaca.models import Pass, View, passes
-from mmsfdaca.models.fast.precision import remembering_casts
 from mmsfdaca.models.fast.layout import in_channels_last
+from mmsfdaca.models.fast.precision import remembering_casts
 from mmsfdaca.models.fast.recognition import is_recognised
 from mmsfdaca.models.source_free import build_detector
 
