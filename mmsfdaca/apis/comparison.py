@@ -1,5 +1,6 @@
 """A detector before and after adaptation, on the target images and on labelled ones."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -41,9 +42,9 @@ def compare(
     with_pictures: bool,
 ) -> tuple[dict, dict]:
     """Figures for the summary, and pictures for the page."""
-    sample = dataset.get_subset(
-        np.random.default_rng(0).permutation(len(dataset))[:SAMPLED_IMAGES].tolist()
-    )
+    # Not `get_subset`, whose copies share one memo and so can pick up an earlier call's objects.
+    sample = copy.copy(dataset)
+    sample.get_subset_(np.random.default_rng(0).permutation(len(dataset))[:SAMPLED_IMAGES].tolist())
     before, after = (list(detector.detect(sample)) for detector in (source, adapted))
     score_thr = confident_score(torch.tensor([box['score'] for box in _results(before)]))
     before, after = ([found.above(score_thr) for found in run] for run in (before, after))
