@@ -9,6 +9,7 @@ from mmsfdaca.models.parts import Labeler
 from mmsfdaca.models.source_free import SourceFreeDetector
 from mmsfdaca.models.step import Step
 from mmsfdaca.models.views import TargetImages
+from mmsfdaca.transforms.scene import select
 
 SEARCHED_IMAGES = 500  # enough to meet a finding in a screening set
 
@@ -36,4 +37,5 @@ class ScoreThreshold(Labeler):
         )
 
     def forward(self, step: Step, net: str) -> InstanceList:
-        return [found[found.scores > self.score_thr] for found in step.run(net).predict()]
+        found = step.run(net).predict()
+        return [select(boxes, boxes.scores.numpy() > self.score_thr) for boxes in found]

@@ -14,9 +14,11 @@ from mmengine.registry import init_default_scope
 from torch import Tensor, nn
 
 from mmsfdaca.errors import InputError
+from mmsfdaca.models.fast.casts import BatchedCasts
 from mmsfdaca.models.fast.layout import in_channels_last
 from mmsfdaca.models.fast.precision import remembering_casts, trunk_dtype
 from mmsfdaca.models.fast.stem import StemComparison
+from mmsfdaca.models.losses import parse_losses
 from mmsfdaca.models.modes import batch_norms
 from mmsfdaca.models.parts import Part, network, one_of
 from mmsfdaca.models.passes import Pass
@@ -67,6 +69,7 @@ class SourceFreeDetector(BaseModel):
             part.setup(self.student)
         self.dropped_boxes = 0
         self.stems_equal = StemComparison()
+        self._casts = dict(student=BatchedCasts(), teacher=BatchedCasts())
         self.register_load_state_dict_pre_hook(_fill_both_networks)
         self.train()
 
@@ -89,8 +92,7 @@ class SourceFreeDetector(BaseModel):
         return self
 
     def run(self, net: str, view: View) -> Pass:
-        dtype = trunk_dtype(self.precision, self.data_preprocessor.device)
-        return Pass(getattr(self, net), view, net == 'student', dtype, self.pad_value)
+        return Pass(getattr(self, net), view, net == 'student', self._dtype(), self.pad_value)
 
     def forward(
         self, inputs: list[Tensor], data_samples: SampleList, mode: str = 'tensor'
@@ -103,7 +105,11 @@ class SourceFreeDetector(BaseModel):
 
     def loss(self, inputs: list[Tensor], data_samples: SampleList) -> dict[str, Tensor]:
         step = Step(self, View.of(inputs, data_samples))
-        with remembering_casts(self.data_preprocessor.device):
+        with (
+            remembering_casts(self.data_preprocessor.device),
+            self._casts['student'].serving(self.student, self._dtype()),
+            self._casts['teacher'].serving(self.teacher, self._dtype()),
+        ):
             losses = {
                 f'{name}.{key}': value
                 for name, term in self.terms.items()
@@ -112,6 +118,11 @@ class SourceFreeDetector(BaseModel):
         self.dropped_boxes += step.dropped_boxes
         figures = {**step.statistics(), 'dropped_boxes': float(self.dropped_boxes)}
         return losses | {name: torch.tensor(value) for name, value in figures.items()}
+
+    parse_losses = staticmethod(parse_losses)
+
+    def _dtype(self) -> torch.dtype:
+        return trunk_dtype(self.precision, self.data_preprocessor.device)
 
 
 def build_detector(config: dict) -> BaseDetector:

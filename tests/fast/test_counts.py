@@ -60,7 +60,7 @@ def small_images(labels):
 def test_a_step_makes_a_third_of_the_calls():
     counts = counted(small_images(15), steps=8)
     assert counts['calls_ratio_fp32'] < 1 / 3
-    assert counts['calls_ratio'] < 0.4  # bf16 adds a cast for each weight and gradient
+    assert counts['calls_ratio'] < 1 / 3
     assert counts['waits']['default'] <= 12 < counts['waits']['baseline']
 
 

@@ -6,6 +6,7 @@ from mmdet.registry import MODELS
 from mmdet.utils import InstanceList
 from torch import Tensor
 
+from mmsfdaca.models.losses import parse_losses
 from mmsfdaca.models.parts import Term, network, one_of
 from mmsfdaca.models.passes import Pass
 from mmsfdaca.models.step import Step
@@ -17,7 +18,7 @@ def detection_loss(student: Pass, labels: InstanceList, skip_empty: bool = True)
     kept = [None if skip_empty and boxes.ignored.all() else boxes for boxes in labels]
     taught = any(boxes is not None for boxes in kept)
     # With nothing to teach the call is still made: some losses all-reduce across the ranks.
-    total, _ = student.detector.parse_losses(student.loss(kept if taught else labels))
+    total, _ = parse_losses(student.loss(kept if taught else labels))
     return total if taught else total * 0
 
 
