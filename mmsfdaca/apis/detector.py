@@ -27,6 +27,7 @@ from mmsfdaca.config.plain import classes_of, plain_config, unlabelled_pipeline
 from mmsfdaca.datasets.images import UnreadableImage, read_image
 from mmsfdaca.datasets.unlabeled import UnlabeledDataset
 from mmsfdaca.files import PathLike
+from mmsfdaca.models.fast.inference import predicting_quickly
 from mmsfdaca.models.fast.layout import in_channels_last
 from mmsfdaca.models.source_free import build_detector
 from mmsfdaca.report.pictures import draw
@@ -99,7 +100,7 @@ class Detector:
             images = (item for item in items if isinstance(item, dict))
             # Only images of one size run together: padding would change their boxes.
             for _, alike in itertools.groupby(images, key=lambda item: item['inputs'].shape):
-                with torch.no_grad():
+                with torch.no_grad(), predicting_quickly(self.model):
                     samples = self.model.test_step(pseudo_collate(list(alike)))
                 yield from map(self._detections, samples)
 

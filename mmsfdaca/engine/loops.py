@@ -17,6 +17,7 @@ from mmsfdaca.engine.batches import batches_from, seed_everything
 from mmsfdaca.engine.ranks import share_batch_norm_statistics
 from mmsfdaca.errors import Diverged, InputError
 from mmsfdaca.models import SourceFreeDetector
+from mmsfdaca.models.fast.inference import predicting_quickly
 from mmsfdaca.models.fast.transfer import on_host
 from mmsfdaca.models.modes import standing_in
 
@@ -123,8 +124,10 @@ class BothNetworksValLoop(ValLoop):
 
     def run(self) -> dict:
         model = bare_model(self.runner)
-        if not isinstance(model, SourceFreeDetector):
-            return super().run()
+        with predicting_quickly(model):
+            return self._run_both(model) if isinstance(model, SourceFreeDetector) else super().run()
+
+    def _run_both(self, model: SourceFreeDetector) -> dict:
         self.runner.call_hook('before_val')
         self.runner.call_hook('before_val_epoch')
         model.eval()

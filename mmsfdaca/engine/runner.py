@@ -22,6 +22,8 @@ from mmsfdaca.engine.batches import seed_everything
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike
 from mmsfdaca.models import SourceFreeDetector
+from mmsfdaca.models.fast.inference import predicting_quickly
+from mmsfdaca.models.fast.layout import in_channels_last
 from mmsfdaca.models.fast.optimizer import with_fused_optimizer
 
 
@@ -55,6 +57,10 @@ class SafeRunner(Runner):
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
         return with_fused_optimizer(super().build_optim_wrapper, optim_wrapper)
+
+    def test(self) -> dict:
+        with predicting_quickly(in_channels_last(bare_model(self))):
+            return super().test()
 
     def register_hooks(self, *args: Any, **kwargs: Any) -> None:
         super().register_hooks(*args, **kwargs)

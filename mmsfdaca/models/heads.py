@@ -22,6 +22,16 @@ def has_roi_head(detector: BaseDetector) -> bool:
     return type(getattr(detector, 'roi_head', None)) is StandardRoIHead and detector.with_rpn
 
 
+def as_instances(table: np.ndarray, **fields: Tensor) -> InstanceData:
+    """From one of the tables that `detect` gives."""
+    return InstanceData(
+        bboxes=torch.from_numpy(table[:, :4]),
+        scores=torch.from_numpy(table[:, 4]),
+        labels=torch.from_numpy(table[:, 5].astype(np.int64)),
+        **fields,
+    )
+
+
 class StockHeads:
     """The general path. It stays in fp32, since half precision cannot hold a box."""
 

@@ -18,7 +18,7 @@ from mmsfdaca.models.fast.inputs import preprocess
 from mmsfdaca.models.fast.precision import computing_in
 from mmsfdaca.models.fast.recognition import is_recognised
 from mmsfdaca.models.fast.stem import SharedStem
-from mmsfdaca.models.heads import Features, StockHeads, has_roi_head
+from mmsfdaca.models.heads import Features, StockHeads, as_instances, has_roi_head
 from mmsfdaca.models.modes import evaluating, trunk_depends_on_mode
 from mmsfdaca.models.views import View
 
@@ -120,7 +120,10 @@ class Pass:
     @cached_property
     def _detections(self) -> InstanceList:
         with self._inferring() as heads:
-            return [_as_instances(table) for table in heads.detect()]
+            return [
+                as_instances(table, ignored=torch.from_numpy(np.zeros(len(table), bool)))
+                for table in heads.detect()
+            ]
 
     def _run_trunk(self) -> Features:
         inputs = self.inputs
@@ -150,12 +153,3 @@ def _padded(image: Tensor, value: int | None) -> Tensor:
     if value is None:
         return image
     return F.pad(image, (0, -image.shape[2] % 32, 0, -image.shape[1] % 32), value=value)
-
-
-def _as_instances(table: np.ndarray) -> InstanceData:
-    return InstanceData(
-        bboxes=torch.from_numpy(table[:, :4]),
-        scores=torch.from_numpy(table[:, 4]),
-        labels=torch.from_numpy(table[:, 5].astype(np.int64)),
-        ignored=torch.from_numpy(np.zeros(len(table), bool)),
-    )

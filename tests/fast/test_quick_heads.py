@@ -13,6 +13,7 @@ from toys import under
 
 from mmsfdaca.engine.batches import seed_everything
 from mmsfdaca.models import Pass, View, passes
+from mmsfdaca.models.fast.inference import predicting_quickly
 from mmsfdaca.models.fast.layout import in_channels_last
 from mmsfdaca.models.fast.precision import remembering_casts
 from mmsfdaca.models.fast.recognition import is_recognised
@@ -83,6 +84,26 @@ def test_quick_heads_give_the_stock_results(name, device, monkeypatch):
     expected = everything_from(Pass(stock, view(device), learns=True))
     torch.testing.assert_close(quick, expected, rtol=1e-4, atol=1e-4)
     assert_same_gradients(ours, stock)
+
+
+@pytest.mark.parametrize('device', DEVICES)
+@pytest.mark.parametrize('name', ['usual', 'other coding and losses', 'no proposals'])
+def test_quick_prediction_gives_the_stock_boxes_in_the_files_pixels(name, device, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, 'allow_tf32', False)
+    detector = stock_pair(pyramid(VARIANTS[name]), device)[1].eval()
+
+    @torch.no_grad()
+    def found():
+        batch = as_batch(pictures((96, 64), (75, 101)), device)
+        for image, sample in zip(*batch.values()):
+            sample.set_metainfo(dict(img_shape=image.shape[1:], scale_factor=(0.5, 0.8)))
+        return [dict(sample.pred_instances.cpu().items()) for sample in detector.test_step(batch)]
+
+    expected = found()
+    monkeypatch.setattr(detector.roi_head, 'predict', None)
+    with predicting_quickly(detector):
+        torch.testing.assert_close(found(), expected, rtol=1e-4, atol=1e-4)
+    assert bool(len(expected[0]['scores'])) == (name != 'no proposals')
 
 
 @pytest.mark.parametrize(
