@@ -13,25 +13,26 @@ from pathlib import Path
 import mmsfdaca
 
 TERM = 'model.terms.consensus'
-COMPOSITE = dict(
-    type='ConsensusTraining',
-    distil=False,
-    transforms=[
-        dict(type='RegionConfidenceCrop', score_thr=0.05, outsiders='ignore'),
-        dict(type='QuadComposite'),
-    ],
-)
+JITTER = dict(type='StrongAugment', hue=0.05, grey_prob=0.1, max_sigma=0, erasing=False)
+WHOLE_IMAGES = {f'{TERM}.tile_scales': None, 'train_dataloader.batch_size': 1}
+QUAD = [
+    dict(type='RegionConfidenceCrop', score_thr=0.05, outsiders='ignore'),
+    dict(type='QuadComposite'),
+]
 VARIANTS = {
     'default': {},
     'source-statistics': {'model.labeler.target_shares': []},
     'no-tones': {'model.labeler.tones': []},
     'one-look': {'model.labeler.looks': [(0, 1.0, False)]},
-    'no-distillation': {f'{TERM}.distil': False},
-    'no-augmentation': {f'{TERM}.transforms': []},
+    'no-mosaic': WHOLE_IMAGES | {f'{TERM}.transforms': [dict(type='FlipAndRescale'), JITTER]},
+    'quad-composite': WHOLE_IMAGES | {f'{TERM}.transforms': QUAD},
+    'no-rarity': {f'{TERM}.favour_rare': False},
+    'no-jitter': {f'{TERM}.transforms': []},
+    'hard-rois': {f'{TERM}.distil': False},
+    'adam': {'optim_wrapper.optimizer': dict(type='AdamW', lr=1e-4, weight_decay=0)},
     'no-average': {'custom_hooks': [dict(type='AnchorStudentHook')]},
-    'no-anchor': {'custom_hooks': [dict(type='AverageStudentHook')]},
-    'with-composite': {'model.terms.composite': COMPOSITE},
-    'rate-x100': {'optim_wrapper.optimizer.lr': 5e-3},
+    'no-anchor': {'custom_hooks.1.least': 1},
+    'rate-x100': {'optim_wrapper.optimizer.lr': 0.2},
 }
 
 
@@ -41,7 +42,8 @@ def measure(args: argparse.Namespace, shift: str, variant: str, seed: int) -> di
     run = dict(shift=shift, variant=variant, seed=seed)
     with tempfile.TemporaryDirectory() as out:
         if variant != 'source':
-            options = dict(seed=seed, iters=args.iters, cfg_options=VARIANTS[variant])
+            changes = VARIANTS[variant] | {'train_dataloader.dataset.indices': args.images}
+            options = dict(seed=seed, iters=args.iters, cfg_options=changes)
             images = args.mini / f'{target}_train'
             summary = mmsfdaca.adapt(*detector, images, out, no_images=True, **options)
             detector = summary['config'], summary['checkpoint']
@@ -59,6 +61,7 @@ def main() -> None:
     parser.add_argument('--seeds', nargs='+', type=int, default=[0])
     parser.add_argument('--variants', nargs='+', choices=['source', *VARIANTS], default=['default'])
     parser.add_argument('--iters', type=int)
+    parser.add_argument('--images', type=int, help='adapt on this many only')
     parser.add_argument('--detector', nargs=2, metavar=('CONFIG', 'CHECKPOINT'))
     args = parser.parse_args()
     for shift in args.shifts:

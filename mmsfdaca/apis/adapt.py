@@ -14,6 +14,7 @@ from mmsfdaca.config import config_text, join, load_config, load_recipe, with_op
 from mmsfdaca.config.derive import derive_scenario, run_length
 from mmsfdaca.config.plain import pad_value
 from mmsfdaca.engine.access import bare_model
+from mmsfdaca.engine.average import AnchorStudentHook
 from mmsfdaca.engine.guard import HealthGuardHook
 from mmsfdaca.engine.progress import quiet_logs
 from mmsfdaca.engine.runner import saved_checkpoints
@@ -116,7 +117,9 @@ def _train(runner: Runner) -> dict:
     guard = next((hook for hook in runner.hooks if isinstance(hook, HealthGuardHook)), None)
     try:
         runner.train()
+        anchors = (hook for hook in runner.hooks if isinstance(hook, AnchorStudentHook))
         stopped = guard.problem if guard and guard.stops else None
+        stopped = next((hook.problem for hook in anchors if hook.problem), stopped)
     except Diverged as error:
         if not (guard and guard.healthy_weights):
             raise
@@ -125,7 +128,9 @@ def _train(runner: Runner) -> dict:
     history = guard.history if guard else []
     healthy = [look['step'] for look in history if not look['problem']]
     return dict(
-        steps=dict(planned=runner.max_iters, kept=healthy[-1] if stopped else runner.iter),
+        steps=dict(
+            planned=runner.max_iters, kept=max(healthy, default=0) if stopped else runner.iter
+        ),
         stopped=stopped,
         health=history,
     )

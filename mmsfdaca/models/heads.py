@@ -82,6 +82,10 @@ class StockHeads:
         with self._starting_from(features):
             return self.detector.loss(inputs, [samples[image] for image in kept])
 
+    def rpn_loss(self, labels: dict[int, InstanceData]) -> dict:
+        with standing_in(self.detector.roi_head, loss=lambda *_: {}):
+            return self.loss(labels)
+
     @contextmanager
     def _starting_from(self, features: Features) -> Iterator[None]:
         """Make the detector's stock methods start from `features` and deal in boxes alone."""

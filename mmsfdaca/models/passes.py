@@ -84,6 +84,11 @@ class Pass:
         with self._in_fp32():
             return self._heads.loss({image: own for image, own in images if own is not None})
 
+    def rpn_loss(self, labels: Sequence[InstanceData]) -> dict:
+        """The RPN's share of `loss`, without running the RoI head."""
+        with self._in_fp32():
+            return self._heads.rpn_loss(dict(enumerate(labels)))
+
     def proposals(self) -> list[Tensor]:
         """The RPN's boxes at test time, best first, on the device."""
         with self._inferring() as heads:

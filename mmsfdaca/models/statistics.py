@@ -1,6 +1,5 @@
 """BatchNorm statistics from the target images."""
 
-import itertools
 from contextlib import ExitStack
 
 import torch
@@ -8,7 +7,7 @@ from mmdet.models import SingleStageDetector
 
 from mmsfdaca.models.modes import batch_norms, standing_in
 from mmsfdaca.models.source_free import SourceFreeDetector
-from mmsfdaca.models.views import TargetImages, View
+from mmsfdaca.models.views import TargetImages
 
 BATCH_SIZE = 8  # single images would leave the differences between images out of the variance
 
@@ -18,10 +17,8 @@ def reestimate_batch_norm(model: SourceFreeDetector, images: TargetImages, count
     """AdaBN: give both networks the mean statistics of up to `count` target images."""
     if not (layers := batch_norms(model.teacher)):
         return
-    views = images.sample(count)
-    batches = iter(lambda: [view.images[0] for view in itertools.islice(views, BATCH_SIZE)], [])
-    for seen, batch in enumerate(batches, start=1):
-        teacher = model.run('teacher', View(batch, [{} for _ in batch]))
+    for seen, batch in enumerate(images.batches(BATCH_SIZE, count), start=1):
+        teacher = model.run('teacher', batch)
         with ExitStack() as stack:
             for layer in layers:
                 stack.enter_context(standing_in(layer, training=True, momentum=1 / seen))

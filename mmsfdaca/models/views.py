@@ -1,5 +1,6 @@
 """Batches of images as the networks are shown them."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -63,3 +64,9 @@ class TargetImages:
         for index in np.random.default_rng(0).permutation(len(self))[:count]:
             item = self.dataset[int(index)]
             yield View.of([item['inputs'].to(self.device)], [item['data_samples']])
+
+    def batches(self, size: int, count: int) -> Iterator[View]:
+        """The same sample, `size` images a view."""
+        views = self.sample(count)
+        while batch := list(itertools.islice(views, size)):
+            yield View([view.images[0] for view in batch], [view.metas[0] for view in batch])

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import torch
 from mmengine.runner import Runner
+from mmengine.structures import InstanceData
 from PIL import Image
+from torch import Tensor
 
 from mmsfdaca.coco import as_results
 from mmsfdaca.engine.access import bare_model, target_images
@@ -21,15 +23,17 @@ def student_views(runner: Runner, classes: Sequence[str]) -> list[Image.Image]:
     model = bare_model(runner)
     pictures: list[Image.Image] = []
     terms = [t for t in model.terms.values() if isinstance(t, SelfTraining) and t.transforms]
-    for original in target_images(runner).sample(TRIED):
-        step = Step(model, original)
-        for term in terms:
-            view, [labels] = original.transformed(term.transforms, step.labels(term.labels_from))
-            labels = labels[~labels.ignored]
-            if len(labels) and len(pictures) < SHOWN:
-                found = as_results(labels.bboxes, labels.scores, labels.labels, classes, 0, '')
-                pixels = view.images[0].expand(3, -1, -1).permute(1, 2, 0).cpu().numpy()
-                pictures.append(draw(pixels, found, max_side=800))
-        if len(pictures) == SHOWN:
+    size = runner.train_dataloader.batch_sampler.batch_size
+    for batch in target_images(runner).batches(size, TRIED):
+        step = Step(model, batch)
+        for view, labels in (term.lesson(step) for term in terms):
+            lessons = zip(view.images, (own[~own.ignored] for own in labels))
+            pictures += [_drawn(image, own, classes) for image, own in lessons if len(own)]
+        if len(pictures) >= SHOWN:
             break
-    return pictures
+    return pictures[:SHOWN]
+
+
+def _drawn(image: Tensor, labels: InstanceData, classes: Sequence[str]) -> Image.Image:
+    found = as_results(labels.bboxes, labels.scores, labels.labels, classes, 0, '')
+    return draw(image.expand(3, -1, -1).permute(1, 2, 0).cpu().numpy(), found, max_side=800)

@@ -2,7 +2,9 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
+import torch
 from mmdet.models import BaseDetector
 from mmdet.registry import MODELS
 from mmdet.utils import InstanceList
@@ -12,13 +14,11 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from mmsfdaca.errors import InputError
-from mmsfdaca.models.consensus.fusion import steadiness
-from mmsfdaca.models.consensus.looks import Lens, Look, Statistics, mixed, statistics_of
-from mmsfdaca.models.consensus.opinion import Opinion
+from mmsfdaca.models.consensus.fusion import fuse, steadiness
+from mmsfdaca.models.consensus.looks import Lens, Statistics, distance, look, mixed, statistics_of
 from mmsfdaca.models.labelers import SEARCHED_IMAGES
 from mmsfdaca.models.modes import batch_norms
 from mmsfdaca.models.parts import Labeler, one_of
-from mmsfdaca.models.passes import has_roi_head
 from mmsfdaca.models.source_free import SourceFreeDetector
 from mmsfdaca.models.statistics import reestimate_batch_norm
 from mmsfdaca.models.step import Step
@@ -29,7 +29,8 @@ from mmsfdaca.transforms.tones import TONES
 LOOKS = ((0, 1.4, True), (0, 0.75, False), (1, 1.0, False), (2, 1.0, True))
 STATISTICS_IMAGES = 128
 CHANCE = 8  # a class's steadiness below this rests on a handful of boxes
-REMEMBERED_IMAGES = 1000
+REMEMBERED_IMAGES = 10_000
+SHIFT = 0.07  # the statistics' distance: twice that of a sample of the source, half that of a haze
 
 
 @MODELS.register_module()
@@ -64,7 +65,9 @@ class Consensus(Labeler):
         self.lenses = [Lens('plain', 0.0)]  # best first
         self.statistics: dict[float, Statistics] = {}
         self.top_score = self.steady_share = 1.0
-        self._remembered: dict[tuple, Opinion] = {}
+        self.masses: dict[int, float] = {}  # each class's squared scores in the trial images
+        self.shifted = True  # unless the BatchNorm statistics say otherwise
+        self._remembered: dict[tuple, InstanceData] = {}
 
     def setup(self, detector: BaseDetector) -> None:
         self.statistics = {0.0: statistics_of(detector)}
@@ -75,11 +78,12 @@ class Consensus(Labeler):
         if shares:
             reestimate_batch_norm(model, images, STATISTICS_IMAGES)
         target = statistics_of(model.teacher)
+        self.shifted = _from_rank_0(not shares or distance(source, target) > SHIFT)
+        shares = shares if self.shifted else ()
         self.statistics = {share: mixed(source, target, share) for share in (0.0, *shares)}
         lenses = [Lens(tone, 0.0) for tone in self.tones] + [Lens('plain', s) for s in shares]
-        # On GPUs the ranks' sums may differ in their last bits, and so might their choices.
-        broadcast_object_list(shared := [self._rank(model, images, lenses)])
-        self.lenses, self.top_score, self.steady_share = shared[0]
+        trial = _from_rank_0(self._rank(model, images, lenses))
+        self.lenses, self.top_score, self.steady_share, self.masses = trial
         print_log(f'Lenses, best first: {[tuple(lens) for lens in self.lenses]}', 'current')
 
         best_share = next(lens.target_share for lens in self.lenses if lens.tone == 'plain')
@@ -89,56 +93,64 @@ class Consensus(Labeler):
                 layer.running_var.copy_(variance)
 
     def forward(self, step: Step, net: str) -> InstanceList:
-        one_of(('teacher',), "Consensus's labels_from", net)
-        return [opinion.detections for opinion in self.opinions(step)]
-
-    def opinions(self, step: Step) -> list[Opinion]:
         """An image that comes again is not looked at again, unless it or the teacher changed."""
+        one_of(('teacher',), "Consensus's labels_from", net)
         version = next(step.model.teacher.parameters())._version
-        opinions = []
+        labels = []
         for image, meta in zip(step.view.images, step.view.metas):
             glimpse = zlib.crc32(image[:, ::7, ::7].cpu().numpy().tobytes())
             key = (meta.get('img_path'), image.shape, glimpse, version)
             if key not in self._remembered:
-                self._remembered[key] = self._form_opinion(step.model, image)
-            opinions.append(self._remembered[key])
+                self._remembered[key] = self._agreed(step.model, image)
+            labels.append(self._remembered[key])
         while len(self._remembered) > REMEMBERED_IMAGES:
             del self._remembered[next(iter(self._remembered))]
-        return opinions
+        return labels
+
+    def rarities(self, classes: Tensor) -> Tensor:
+        """For each class given, one over how much of it the trial images showed."""
+        return torch.tensor([1 / (self.masses.get(label, 0) + 1) for label in classes.tolist()])
 
     def get_extra_state(self) -> dict:
-        lenses = [tuple(lens) for lens in self.lenses]
-        scores = self.top_score, self.steady_share
-        return dict(lenses=lenses, statistics=self.statistics, scores=scores)
+        return dict(
+            lenses=[tuple(lens) for lens in self.lenses],
+            statistics=self.statistics,
+            scores=(self.top_score, self.steady_share),
+            masses=self.masses,
+            shifted=self.shifted,
+        )
 
     def set_extra_state(self, state: dict) -> None:
         self.lenses = [Lens(*lens) for lens in state['lenses']]
         self.statistics = state['statistics']
         self.top_score, self.steady_share = state['scores']
+        # Checkpoints of 0.1.0 have neither.
+        self.masses, self.shifted = state.get('masses', {}), state.get('shifted', True)
 
-    def _form_opinion(self, model: SourceFreeDetector, image: Tensor) -> Opinion:
-        looks = [
-            self._look(model, image, self.lenses[rank % len(self.lenses)], scale, mirrored)
-            for rank, scale, mirrored in self.looks
-        ]
-        return Opinion.of(looks, has_roi_head(model.teacher))
+    def _agreed(self, model: SourceFreeDetector, image: Tensor) -> InstanceData:
+        return fuse(
+            [
+                self._look(model, image, self.lenses[rank % len(self.lenses)], scale, mirrored)
+                for rank, scale, mirrored in self.looks
+            ]
+        )
 
     def _look(
         self, model: SourceFreeDetector, image: Tensor, lens: Lens, scale: float, mirrored: bool
-    ) -> Look:
-        return Look(model, image, lens.tone, self.statistics[lens.target_share], scale, mirrored)
+    ) -> InstanceData:
+        return look(model, image, lens.tone, self.statistics[lens.target_share], scale, mirrored)
 
     def _rank(
         self, model: SourceFreeDetector, images: TargetImages, lenses: list[Lens]
-    ) -> tuple[list[Lens], float, float]:
-        """The lenses, best first; the highest score; and the best lens's mean steady share."""
+    ) -> tuple[list[Lens], float, float, dict[int, float]]:
+        """The lenses, best first; the top score; the best lens's steady share and class masses."""
         pairs: dict[Lens, list[InstanceList]] = {lens: [] for lens in lenses}
         everything: InstanceList = []
         for count, view in enumerate(images.sample(SEARCHED_IMAGES), start=1):
             for lens in lenses:
                 looks = [self._look(model, view.images[0], lens, 1, flip) for flip in (False, True)]
-                pairs[lens].append([look.detections for look in looks])
-                everything += filter(len, pairs[lens][-1])
+                pairs[lens].append(looks)
+                everything += filter(len, looks)
             if count >= self.trial_images and everything:
                 break
         else:
@@ -151,7 +163,16 @@ class Consensus(Labeler):
         classes = int(found.labels.max()) + 1
         steady = {lens: steadiness(pairs[lens], classes) for lens in lenses}
         ranked = sorted(lenses, key=lambda lens: -_merit(*steady[lens]))
-        return ranked, float(found.scores.max()), float(steady[ranked[0]][1].nanmean().nan_to_num())
+        best = InstanceData.cat([boxes for pair in pairs[ranked[0]] for boxes in pair])
+        masses = dict(enumerate(best.labels.bincount(best.scores.square()).tolist()))
+        share = float(steady[ranked[0]][1].nanmean().nan_to_num())
+        return ranked, float(found.scores.max()), share, masses
+
+
+def _from_rank_0(choice: Any) -> Any:
+    """On GPUs the ranks' sums may differ in their last bits, and so might their choices."""
+    broadcast_object_list(shared := [choice])
+    return shared[0]
 
 
 def _merit(mass: Tensor, share: Tensor) -> float:

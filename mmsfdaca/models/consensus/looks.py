@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from mmsfdaca.models.modes import batch_norms, standing_in
 from mmsfdaca.models.source_free import SourceFreeDetector
 from mmsfdaca.models.views import View
 from mmsfdaca.transforms.geometry import mirror_boxes
-from mmsfdaca.transforms.scene import with_fields
+from mmsfdaca.transforms.scene import select
 from mmsfdaca.transforms.tones import TONES
 
 Statistics = list[tuple[Tensor, Tensor]]  # each BatchNorm layer's mean and variance
@@ -40,56 +41,33 @@ def mixed(source: Statistics, target: Statistics, share: float) -> Statistics:
     ]
 
 
-def deltas_for(deltas: Tensor, classes: Tensor) -> Tensor:
-    """Each row's four deltas: its class's own, unless the head has one set for all classes."""
-    if deltas.shape[1] == 4:
-        return deltas
-    return deltas.unflatten(1, (-1, 4))[torch.arange(len(deltas), device=deltas.device), classes]
+def distance(source: Statistics, target: Statistics) -> float:
+    """How far a channel's distribution lies from the source's, in deviations, on average."""
+    layers = []
+    for (mean, variance), (new_mean, new_variance) in zip(source, target, strict=True):
+        apart = (mean - new_mean).hypot(variance.sqrt() - new_variance.sqrt())
+        layers.append((apart / ((variance + new_variance) / 2 + 1e-5).sqrt()).mean())
+    return float(torch.stack(layers).mean())
 
 
-class Look:
-    """Boxes go in and come out on the host, in the pixels of the image as it was given."""
-
-    def __init__(
-        self,
-        model: SourceFreeDetector,
-        image: Tensor,
-        tone: str,
-        statistics: Statistics,
-        scale: float = 1.0,
-        mirrored: bool = False,
-    ) -> None:
-        height, width = (max(1, round(side * scale)) for side in image.shape[1:])
-        shown = TF.resize(TONES[tone](image), [height, width])
-        self._factors = torch.tensor([width / image.shape[2], height / image.shape[1]] * 2)
-        self._mirror_width = width if mirrored else None
-        self._teacher = model.run('teacher', View([shown.flip(-1) if mirrored else shown], [{}]))
-        with ExitStack() as stack:
-            for layer, (mean, variance) in zip(batch_norms(model.teacher), statistics, strict=True):
-                chosen = dict(
-                    running_mean=mean.to(image.device), running_var=variance.to(image.device)
-                )
-                stack.enter_context(standing_in(layer, **chosen))
-            [found] = self._teacher.predict()
-        found = found[found.bboxes.isfinite().all(dim=1)]
-        self.detections: InstanceData = with_fields(found, bboxes=self._out(found.bboxes))
-
-    def proposals(self) -> Tensor:
-        return self._out(self._teacher.proposals()[0].cpu())
-
-    def judge(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """The RoI head's class probabilities for these boxes, and the boxes as it corrects them."""
-        shown = self._mirror(boxes * self._factors)
-        rois = self._teacher.rois([shown])
-        probabilities = rois.logits.softmax(dim=1).cpu()
-        deltas = deltas_for(rois.deltas.cpu(), probabilities[:, :-1].argmax(dim=1))
-        coder = self._teacher.detector.roi_head.bbox_head.bbox_coder
-        return probabilities, self._out(coder.decode(shown, deltas))
-
-    def _out(self, boxes: Tensor) -> Tensor:
-        return self._mirror(boxes) / self._factors
-
-    def _mirror(self, boxes: Tensor) -> Tensor:
-        if self._mirror_width is None:
-            return boxes
-        return torch.from_numpy(mirror_boxes(boxes.numpy(), self._mirror_width))
+def look(
+    model: SourceFreeDetector,
+    image: Tensor,
+    tone: str,
+    statistics: Statistics,
+    scale: float = 1.0,
+    mirrored: bool = False,
+) -> InstanceData:
+    """The teacher's detections, on the host, in the pixels of the image as it was given."""
+    height, width = (max(1, round(side * scale)) for side in image.shape[1:])
+    shown = TF.resize(TONES[tone](image), [height, width])
+    with ExitStack() as stack:
+        for layer, (mean, variance) in zip(batch_norms(model.teacher), statistics, strict=True):
+            chosen = dict(running_mean=mean.to(image.device), running_var=variance.to(image.device))
+            stack.enter_context(standing_in(layer, **chosen))
+        [found] = model.run(
+            'teacher', View([shown.flip(-1) if mirrored else shown], [{}])
+        ).predict()
+    boxes = mirror_boxes(found.bboxes.numpy(), width) if mirrored else found.bboxes.numpy()
+    boxes = boxes / np.float32([width / image.shape[2], height / image.shape[1]] * 2)
+    return select(found, np.isfinite(boxes).all(axis=1), bboxes=boxes)

@@ -68,6 +68,9 @@ class QuickHeads:
             ),
         )
 
+    def rpn_loss(self, labels: dict[int, InstanceData]) -> dict:
+        return self.rpn.loss({image: Truth.of(instances) for image, instances in labels.items()})
+
     def _test_proposals(self) -> list[np.ndarray]:
         config = self.detector.rpn_head.test_cfg
         return [self.rpn.proposals(image, config) for image in range(len(self.metas))]

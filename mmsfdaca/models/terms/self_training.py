@@ -10,6 +10,7 @@ from mmsfdaca.models.losses import parse_losses
 from mmsfdaca.models.parts import Term, network, one_of
 from mmsfdaca.models.passes import Pass
 from mmsfdaca.models.step import Step
+from mmsfdaca.models.views import View
 from mmsfdaca.transforms import Chain
 
 
@@ -46,7 +47,11 @@ class SelfTraining(Term):
         self.weight = weight
         self.skip_empty = one_of(('skip', 'background'), 'empty', empty) == 'skip'
 
+    def lesson(self, step: Step) -> tuple[View, InstanceList]:
+        """What the student is shown, and its labels."""
+        return step.view.transformed(self.transforms, step.labels(self.labels_from))
+
     def forward(self, step: Step) -> dict[str, Tensor]:
-        view, labels = step.view.transformed(self.transforms, step.labels(self.labels_from))
+        view, labels = self.lesson(step)
         loss = detection_loss(step.run('student', view), labels, self.skip_empty)
         return {'loss': self.weight * loss}
