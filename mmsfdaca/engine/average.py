@@ -61,7 +61,7 @@ class AnchorStudentHook(Hook):
     Args:
         steady_shares: The teacher's steady shares below which the student keeps the least of its
             change, and above which it keeps all.
-        least: The least that it keeps when the images show a shift.
+        least: That least share.
 
     Attributes:
         problem: Why the run was ended, if it was.
@@ -76,10 +76,9 @@ class AnchorStudentHook(Hook):
 
     def after_train_iter(self, runner: Runner, *args: object, **kwargs: object) -> None:
         model = bare_model(runner)
-        least = self.least if model.labeler.shifted else 0
-        keep = float(np.interp(model.labeler.steady_share, self.steady_shares, (least, 1)))
-        if keep == 0:
-            self.problem = NOTHING_TO_LEARN
+        keep = float(np.interp(model.labeler.steady_share, self.steady_shares, (self.least, 1)))
+        if keep < 1 and not model.labeler.shifted:
+            keep, self.problem = 0, NOTHING_TO_LEARN
             runner.logger.warning(f'Stopping: {self.problem}')
             runner.train_loop.stop_training = True
         if self.problem or self.is_last_train_iter(runner):
