@@ -10,7 +10,7 @@ from typing import Any
 
 from mmsfdaca import compat
 
-__version__ = '0.1.0'
+__version__ = '0.2.0'
 
 _COMMANDS = ('adapt', 'benchmark', 'convert', 'evaluate', 'export', 'predict')
 

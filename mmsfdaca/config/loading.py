@@ -106,7 +106,7 @@ def join(scenario: dict, recipe: dict) -> dict:
     run = {key: value for key, value in scenario.items() if key not in ('detector', 'custom_hooks')}
     run.update(copy.deepcopy(recipe))
     if 'train_dataloader' in recipe:  # it may set the batch size, but knows nothing of the images
-        run['train_dataloader'] = scenario['train_dataloader'] | run['train_dataloader']
+        run['train_dataloader'] = scenario.get('train_dataloader', {}) | run['train_dataloader']
     run['model']['detector'] = scenario.get('detector') or model.get('detector', model)
     if imports := imports_of(scenario) + imports_of(recipe):
         run['custom_imports'] = dict(imports=list(dict.fromkeys(imports)))

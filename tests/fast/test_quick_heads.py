@@ -67,6 +67,9 @@ def everything_from(run):
     rois = run.rois([BOXES.to(run.inputs.device)] * 3)
     (losses['loss'] + rois.features.mean()).backward()
     losses.pop('acc', None)
+    rpn_alone = run.detector.parse_losses(run.rpn_loss([labels(4), labels(1), labels(0)]))[1]
+    assert set(rpn_alone) == {'loss', 'loss_rpn_cls', 'loss_rpn_bbox'}
+    losses['rpn_alone'] = rpn_alone['loss']
     found = [dict(instances.items()) for instances in run.predict()]
     return dict(losses), vars(rois), run.proposals(), found
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 from toys import tiny_detector, tiny_run, write_config
 
 from mmsfdaca.apis.train import run_training
@@ -38,13 +39,16 @@ def changed(before, after):
 def assert_same(first, second):
     assert first.keys() == second.keys()
     for key, value in first.items():
-        same = torch.equal if isinstance(value, torch.Tensor) else lambda a, b: a == b
-        assert same(value, second[key]), key
+        for mine, theirs in zip(tree_leaves(value), tree_leaves(second[key]), strict=True):
+            assert torch.equal(mine, theirs) if torch.is_tensor(mine) else mine == theirs, key
 
 
 @pytest.mark.parametrize(
     ('recipe', 'options'),
-    [*((name, {}) for name in TRAINED), ('asfod', {'model.terms.halves.mosaic_from': 0.5})],
+    [
+        *((name, {}) for name in (*TRAINED, 'auto')),
+        ('asfod', {'model.terms.halves.mosaic_from': 0.5}),
+    ],
 )
 def test_a_recipe_trains_resumes_and_leaves_a_plain_detector(tmp_path, recipe, options):
     run = two_steps(tmp_path, recipe, options)
@@ -66,7 +70,7 @@ def test_a_recipe_trains_resumes_and_leaves_a_plain_detector(tmp_path, recipe, o
 
 
 def test_two_ranks_with_their_own_seeds_end_with_the_same_model(tmp_path):
-    recipes = ('adabn', *TRAINED)
+    recipes = ('adabn', 'auto', *TRAINED)
     for recipe in recipes:
         options = {'randomness.diff_rank_seed': True, 'default_hooks.checkpoint.interval': 2}
         if recipe == 'asfod':
