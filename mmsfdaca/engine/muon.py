@@ -39,7 +39,7 @@ class RelativeMuon(torch.optim.Optimizer):
             for weights in alike.values():
                 self._move(weights, group['lr'], group['momentum'])
 
-    def _move(self, weights: list[Tensor], lr: float, momentum: float) -> None:
+    def _move(self, weights: list, lr: float, momentum: float) -> None:
         """Tensors of one shape move together, in a few calls."""
         for weight in weights:
             if not self.state[weight]:
@@ -63,7 +63,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
         return orthogonalised(matrices.mT).mT
     height = min(rows, BLOCK_ROWS)
     blocks = F.pad(matrices, (0, 0, 0, -rows % height)).reshape(-1, height, columns)
-    blocks = F.normalize(blocks, dim=(1, 2)).to(trunk_dtype('auto', blocks.device))
+    blocks = F.normalize(blocks.flatten(1)).view_as(blocks).to(trunk_dtype('auto', blocks.device))
     linear, cubic, quintic = QUINTIC
     for _ in range(ITERATIONS):
         gram = blocks @ blocks.mT

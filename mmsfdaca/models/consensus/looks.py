@@ -69,5 +69,5 @@ def look(
             'teacher', View([shown.flip(-1) if mirrored else shown], [{}])
         ).predict()
     boxes = mirror_boxes(found.bboxes.numpy(), width) if mirrored else found.bboxes.numpy()
-    boxes = boxes / np.float32([width / image.shape[2], height / image.shape[1]] * 2)
+    boxes = boxes / np.array([width / image.shape[2], height / image.shape[1]] * 2, np.float32)
     return select(found, np.isfinite(boxes).all(axis=1), bboxes=boxes)

@@ -78,5 +78,5 @@ def _forward(layer: Any, dtype: torch.dtype, lowered: Callable[[], dict], inputs
     device = inputs.device.type
     if not (torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == dtype):
         return type(layer).forward(layer, inputs)
-    operate = F.linear if type(layer) is nn.Linear else layer._conv_forward
+    operate: Any = F.linear if type(layer) is nn.Linear else layer._conv_forward
     return operate(inputs, lowered()[layer.weight], lowered().get(layer.bias))

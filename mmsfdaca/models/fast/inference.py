@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,9 +22,13 @@ def predicting_quickly(model: nn.Module) -> Iterator[None]:
     """Applies to each recognised detector in `model` that predicts boxes alone. It stays fp32."""
     with ExitStack() as stack:
         for part in model.modules():
-            if type(part) is FasterRCNN and is_recognised(part) and not part.roi_head.with_mask:
+            if _predicts_usual_boxes(part):
                 stack.enter_context(standing_in(part, predict=partial(_predict, part)))
         yield
+
+
+def _predicts_usual_boxes(part: Any) -> bool:
+    return type(part) is FasterRCNN and is_recognised(part) and not part.roi_head.with_mask
 
 
 def _predict(
