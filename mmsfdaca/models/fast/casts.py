@@ -62,7 +62,7 @@ class _Cast(torch.autograd.Function):
 
 
 def _small_layers(network: nn.Module) -> list:
-    modules = list(network.modules())
+    modules: list = list(network.modules())
     if any(getattr(module, 'with_cp', False) for module in modules):
         return []  # these run again in the backward pass, when the copies are no longer served
     return [
