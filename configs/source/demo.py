@@ -23,7 +23,9 @@ train_dataloader = dict(
     ),
 )
 test_dataloader = dict(
-    dataset=dict(ann_file='fog_val.json', metainfo=metainfo, pipeline=[load, resize, boxes, pack])
+    batch_size=8,  # the scenes are of one size, and too small to be worth a worker
+    num_workers=0,
+    dataset=dict(ann_file='fog_val.json', metainfo=metainfo, pipeline=[load, resize, boxes, pack]),
 )
 val_dataloader = val_evaluator = val_cfg = None
 
