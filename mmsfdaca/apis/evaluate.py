@@ -13,6 +13,7 @@ from mmsfdaca.errors import InputError, some_of
 from mmsfdaca.evaluation.average_precision import APOptions, AveragePrecision
 from mmsfdaca.evaluation.bootstrap import Bootstrap
 from mmsfdaca.evaluation.classification import Classification, ClassificationOptions
+from mmsfdaca.evaluation.coco_ap import CocoAP
 from mmsfdaca.evaluation.export import CSV_NAMES, export_csv
 from mmsfdaca.evaluation.froc import FROC, RATES, FROCOptions
 from mmsfdaca.evaluation.groups import group_images
@@ -22,7 +23,7 @@ from mmsfdaca.evaluation.table import print_summary
 from mmsfdaca.evaluation.trial import make_trial
 from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite, write_json
 
-METRICS = ('ap', 'center', 'froc')
+METRICS = ('ap', 'coco', 'center', 'froc')
 PLOT_SUFFIXES = ('.png', '.pdf', '.svg')
 
 
@@ -30,7 +31,7 @@ def evaluate(
     gt: PathLike,
     results: Results,
     *,
-    metric: str | Sequence[str] = METRICS,
+    metric: str | Sequence[str] = ('ap', 'center', 'froc'),
     classes: Sequence[str] | None = None,
     class_map: Mapping[str, str] | None = None,
     model_classes: Sequence[str] | None = None,
@@ -77,6 +78,8 @@ def evaluate(
         measures: list[Measure] = [
             AveragePrecision(trial, ap_options[name]) for name in ap_options if name in metrics
         ]
+        if 'coco' in metrics:
+            measures.append(CocoAP(trial))
         if 'froc' in metrics:
             measures += [FROC(trial, froc_options), Classification(trial, case_options)]
         return measures

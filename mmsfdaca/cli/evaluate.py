@@ -8,7 +8,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('results', metavar='RESULTS.json', help="a detector's COCO results")
 
     add = parser.add_argument_group('what to score').add_argument
-    add('--metric', nargs='+', choices=['ap', 'center', 'froc'], help='default: all three')
+    add(
+        '--metric',
+        nargs='+',
+        choices=['ap', 'coco', 'center', 'froc'],
+        help='default: ap center froc',
+    )
     add('--classes', nargs='+', metavar='NAME', help='score only these classes')
     add(
         '--class-map',

@@ -44,6 +44,8 @@ class AveragePrecision(Measure):
         super().__init__(trial)
         self.options = options
         self.prefix = 'center_' if options.iou is None else ''
+        hit = f'IoU {options.iou:g}' if options.iou else 'centre in box'
+        self.title = f'{hit}, {options.interpolation}'
         matches, predictions = match(trial, options.rule), trial.predictions
         self._rankings = []
         for label in range(len(trial.classes)):
@@ -62,6 +64,11 @@ class AveragePrecision(Measure):
                 precision = found / np.maximum(counts.cumsum()[hits], 1)
                 curves[name] = found / total, np.maximum.accumulate(precision[::-1])[::-1]
         return curves
+
+    def precisions(self, recalls: np.ndarray) -> dict[str, np.ndarray]:
+        """Each class's precision at the given recalls."""
+        curves = self.curves(self.each_once)
+        return {name: _precision_at(recalls, *curve) for name, curve in curves.items()}
 
     def figures(self, weights: np.ndarray) -> Figures:
         areas = {name: 100 * self._area(*curve) for name, curve in self.curves(weights).items()}
@@ -88,9 +95,9 @@ class AveragePrecision(Measure):
         recalls = RECALLS[self.options.interpolation]
         if recalls is None:
             return float((np.diff(recall, prepend=0) * precision).sum())
-        return float(precision_at(recalls, recall, precision).mean())
+        return float(_precision_at(recalls, recall, precision).mean())
 
 
-def precision_at(recalls: np.ndarray, recall: np.ndarray, precision: np.ndarray) -> np.ndarray:
+def _precision_at(recalls: np.ndarray, recall: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """Read a curve at the given recalls; past its end the precision is 0."""
     return np.append(precision, 0)[np.searchsorted(recall, recalls)]

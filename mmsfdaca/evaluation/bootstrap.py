@@ -21,7 +21,9 @@ class Bootstrap:
     track: Callable[[range], Iterable] = iter  # may wrap the loop in a progress bar
 
     def sample(self, measures: Sequence[Measure]) -> dict[tuple[str, ...], np.ndarray]:
-        """The value of every figure in every draw."""
+        """The value of every figure in every draw. A single group would make all draws alike."""
+        if len(self.groups) == 1:
+            return {}
         random, size = np.random.default_rng(self.seed), len(self.groups)
         rows: list[Figures] = []
         for _ in self.track(range(self.draws)):
@@ -31,12 +33,19 @@ class Bootstrap:
         return {key: np.array([row[key] for row in rows]) for key in rows[0]}
 
     def protocol(self) -> str:
+        if len(self.groups) == 1:
+            return 'none'
         return (
             f'95% percentile bootstrap, {self.draws} draws of {len(self.groups)} '
             f'by {self.groups.unit}, seed {self.seed}'
         )
 
     def warnings(self) -> list[str]:
+        if len(self.groups) == 1:
+            return [
+                f'there is no interval: all the images belong to one {self.groups.unit}, and one '
+                'group cannot show how the figures vary'
+            ]
         if len(self.groups) >= FEWEST_GROUPS:
             return []
         return [

@@ -14,6 +14,10 @@ from rich.table import Table
 LABELS = {
     'mAP': 'mAP',
     'AP': '  {}',
+    'coco_mAP': 'COCO mAP',
+    'coco_AP': '  {}',
+    'coco_mAP_50': 'COCO mAP at IoU 0.5',
+    'coco_mAP_75': 'COCO mAP at IoU 0.75',
     'center_mAP': 'Centre mAP',
     'center_AP': '  {}',
     'sensitivity': 'Sensitivity at {} FPI',
@@ -23,7 +27,7 @@ LABELS = {
     'tuned_F1': 'F1 tuned on this data',
     'tuned_F1_threshold': '  at threshold',
 }
-UNDEFINED = {'AP': 'no true box', 'center_AP': 'no true box', 'threshold': 'none'}
+UNDEFINED = dict.fromkeys(['AP', 'coco_AP', 'center_AP'], 'no true box') | {'threshold': 'none'}
 
 
 def print_summary(summary: dict) -> None:
@@ -77,7 +81,7 @@ def _cell(run: dict, path: tuple[str, ...], sign: str, with_interval: bool) -> s
     value: Any = reduce(getitem, path, run)
     if value is None:
         return UNDEFINED.get(path[0], 'undefined')
-    form = f'{sign}.2f' if path[0].endswith('AP') else f'{sign}.3f'
+    form = f'{sign}.2f' if 'AP' in path[0] else f'{sign}.3f'
     intervals = run.get('intervals', {}) if with_interval else {}
     if path[0] in intervals and (ends := reduce(getitem, path, intervals)):
         return f'{value:{form}} [{ends[0]:{form}}, {ends[1]:{form}}]'

@@ -1,5 +1,6 @@
 """PR, FROC and ROC curves of one run or several, on one figure."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import matplotlib
@@ -8,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mmsfdaca.evaluation.average_precision import AveragePrecision, precision_at
+from mmsfdaca.evaluation.average_precision import AveragePrecision
 from mmsfdaca.evaluation.classification import Classification
+from mmsfdaca.evaluation.coco_ap import CocoAP
 from mmsfdaca.evaluation.froc import FROC
 from mmsfdaca.evaluation.measure import Measure
 from mmsfdaca.files import PathLike, replacing
@@ -24,10 +26,11 @@ def plot_curves(runs: Mapping[str, Sequence[Measure]], path: PathLike) -> None:
     """Draw a panel for each measure, with a line for each run. The suffix sets the format."""
     panels = list(zip(*runs.values()))
     with matplotlib.rc_context(STYLE):
-        columns = 2 if len(panels) == 4 else len(panels)
-        rows = len(panels) // columns
+        rows = math.ceil(len(panels) / 3)
+        columns = math.ceil(len(panels) / rows)
         figure = Figure(figsize=(4.8 * columns, 4.2 * rows), layout='constrained')
-        for axes, measures in zip(figure.subplots(rows, columns, squeeze=False).flat, panels):
+        for number, measures in enumerate(panels, 1):
+            axes = figure.add_subplot(rows, columns, number)
             lines = [
                 line
                 for name, measure in zip(runs, measures)
@@ -42,7 +45,7 @@ def plot_curves(runs: Mapping[str, Sequence[Measure]], path: PathLike) -> None:
 
 
 def _draw(axes: Axes, name: str, measure: Measure, alone: bool) -> list[Line2D]:
-    if isinstance(measure, AveragePrecision):
+    if isinstance(measure, AveragePrecision | CocoAP):
         return _draw_precision(axes, name, measure, with_classes=alone)
     if isinstance(measure, FROC):
         return _draw_froc(axes, name, measure)
@@ -51,21 +54,17 @@ def _draw(axes: Axes, name: str, measure: Measure, alone: bool) -> list[Line2D]:
 
 
 def _draw_precision(
-    axes: Axes, name: str, measure: AveragePrecision, with_classes: bool
+    axes: Axes, name: str, measure: AveragePrecision | CocoAP, with_classes: bool
 ) -> list[Line2D]:
     """The mean of the classes' curves, whose area is the all-point mAP."""
-    figures, options = measure.figures(measure.each_once), measure.options
-    curves = measure.curves(measure.each_once)
-    precisions = {key: precision_at(RECALL_GRID, *curve) for key, curve in curves.items()}
+    figures, precisions = measure.figures(measure.each_once), measure.precisions(RECALL_GRID)
     label = f'{name}: mAP {figures[(f"{measure.prefix}mAP",)]:.1f}'
     lines = axes.plot(RECALL_GRID, np.mean(list(precisions.values()), axis=0), lw=2, label=label)
-    if with_classes and 1 < len(curves) <= MOST_CLASSES_SHOWN:
+    if with_classes and 1 < len(precisions) <= MOST_CLASSES_SHOWN:
         for key, precision in precisions.items():
             label = f'{key}: {figures[f"{measure.prefix}AP", key]:.1f}'
             lines += axes.plot(RECALL_GRID, precision, lw=1, ls='--', label=label)
-    hit = f'IoU {options.iou:g}' if options.iou else 'centre in box'
-    title = f'PR, {hit}, {options.interpolation}'
-    axes.set(title=title, xlabel='Recall', ylabel='Precision', xlim=(0, 1))
+    axes.set(title=f'PR, {measure.title}', xlabel='Recall', ylabel='Precision', xlim=(0, 1))
     return lines
 
 

@@ -4,7 +4,7 @@ import csv
 
 import numpy as np
 import pytest
-from evaluation.scenes import annotations, corners, random_scene, result, where
+from evaluation.scenes import NOWHERE, annotations, corners, random_scene, result, where
 from mmdet.evaluation import eval_map
 from monai.metrics import compute_fp_tp_probs, compute_froc_curve_data, compute_froc_score
 from pycocotools.coco import COCO
@@ -38,6 +38,26 @@ def test_101_point_ap_is_that_of_pycocotools(save, seed, monkeypatch):
     expected = reference.eval['precision'][0, :, :, 0, -1].mean(axis=0)
     assert fractions(summary['AP']) == close_to(np.where(expected < 0, np.nan, expected))
     assert summary['mAP'] / 100 == close_to(expected[expected >= 0].mean())
+
+
+@pytest.mark.parametrize('seed', range(10))
+def test_coco_map_is_that_of_pycocotools(save, seed):
+    gt, results = random_scene(seed, crowds=0.15, score_steps=(None, 8)[seed % 2], most_boxes=10)
+    # Enough misses in one image to push some of its hits past the cap on boxes.
+    category = where(gt['annotations'], image_id=1)[0]['category_id']
+    results += [result(1, NOWHERE, 0.6, category_id=category) for _ in range(99)]
+    summary = evaluate(save(gt), results, metric=['ap', 'coco'], against=results[:20], bootstrap=3)
+
+    truth = COCO(save(gt))
+    reference = COCOeval(truth, truth.loadRes(results), 'bbox')
+    reference.evaluate()
+    reference.accumulate()
+    reference.summarize()
+    ours = [summary[key] / 100 for key in ('coco_mAP', 'coco_mAP_50', 'coco_mAP_75')]
+    assert ours == close_to(reference.stats[:3])
+    expected = reference.eval['precision'][..., 0, -1].mean(axis=(0, 1))
+    assert fractions(summary['coco_AP']) == close_to(np.where(expected < 0, np.nan, expected))
+    assert {'mAP', 'coco_mAP', 'coco_AP'} <= set(summary['difference']['intervals'])
 
 
 @pytest.mark.parametrize('seed', range(12))

@@ -53,6 +53,16 @@ def test_the_interval_is_the_binomial_one_and_widens_for_clips(save, half_found)
     assert 'leaves only 4 to draw from' in by_clip['warnings'][0]
 
 
+@pytest.mark.parametrize('field', ['video_id', 'patient'])
+def test_one_group_gives_no_interval(save, half_found, field):
+    gt, results = half_found
+    gt['images'] = [{**image, field: 7} for image in gt['images']]
+    summary = evaluate(save(gt), results, against=results[:42], metric='ap', verbose=True)
+    assert summary['difference']['mAP'] == pytest.approx(8)
+    assert not any('intervals' in run for run in (summary, summary['difference']))
+    assert 'there is no interval' in summary['warnings'][0]
+
+
 def test_pairing_shows_a_gain_that_overlapping_intervals_hide(save, half_found):
     gt, results = half_found
     summary = evaluate(save(gt), results, against=results[:42], metric='ap')
