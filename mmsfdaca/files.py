@@ -2,14 +2,18 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from mmsfdaca.errors import InputError
 
 PathLike = str | os.PathLike[str]
+LOCK = '.mmsfdaca.lock'
+SIGNATURE = 'Drawn by mmsfdaca'  # in the metadata of every picture and plot that we write
 
 
 def read_json(path: PathLike) -> Any:
@@ -27,7 +31,8 @@ def write_json(path: PathLike, content: Any, indent: int | None = None) -> None:
 
 def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, encoding='utf-8')
+        # A file name that is not UTF-8 holds surrogates, which are written as escapes.
+        draft.write_text(text, encoding='utf-8', errors='backslashreplace')
 
 
 @contextmanager
@@ -36,6 +41,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f'.draft-{path.name}')
+    draft.unlink(missing_ok=True)  # were it a link, writing would go through it
     try:
         yield draft
         with draft.open('rb+') as file:
@@ -52,9 +58,58 @@ def refuse_to_overwrite(*paths: PathLike | None, overwrite: bool = False) -> Non
 
 
 def protect_inputs(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
-    """Not even `--overwrite` lets a command write over what it reads, or one path twice."""
-    taken = {Path(path).resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if Path(path).resolve() in taken:
-            raise InputError(f'{path} is an input or another output; choose another path')
-        taken.add(Path(path).resolve())
+    """The path rule: no output may be or hold an input, under any name, and no two may be one.
+
+    Not even `--overwrite` lifts it. `inputs` are all that the command reads, image by image.
+    `outputs` are the files that it writes or deletes, and the folders that it fills.
+    """
+    read = {_identity(path): path for path in inputs if path}
+    written = set()
+    for output in filter(None, outputs):
+        if (own := _identity(output)) in read or own in written:
+            raise InputError(f'{output} is an input or another output; choose another path')
+        written.add(own)
+        if held := next((read[one] for one in _contents(output) if one in read), None):
+            raise InputError(f'{output} holds the input {held}; choose another path')
+
+
+@contextmanager
+def owning(folder: PathLike) -> Iterator[None]:
+    """Keep other runs out of an output folder. The lock ends with its process, even if killed."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(Path(folder, LOCK), blocking=False).acquire()
+    except Timeout:
+        raise InputError(f'another run is writing to {folder}; wait, or choose another') from None
+    with held:
+        yield
+
+
+def is_drawing(path: PathLike) -> bool:
+    """Whether this is a picture of ours, which must not come back as an input image."""
+    try:
+        with open(path, 'rb') as file:
+            return SIGNATURE.encode() in file.read(512)
+    except OSError:
+        return False
+
+
+def _identity(path: PathLike) -> Hashable:
+    """The same for all names of a file: links, hard links, and other letter cases."""
+    real = os.path.realpath(path)
+    try:
+        status = os.stat(real)
+    except OSError:
+        return os.path.normcase(real)
+    return status.st_dev, status.st_ino
+
+
+def _contents(folder: PathLike) -> Iterator[Hashable]:
+    """The identity of everything under a folder, following links."""
+    seen = set()
+    for parent, folders, files in os.walk(os.path.realpath(folder), followlinks=True):
+        if (own := _identity(parent)) in seen:  # a link has led back
+            folders.clear()
+            continue
+        seen.add(own)
+        yield from (_identity(os.path.join(parent, name)) for name in (*folders, *files))
