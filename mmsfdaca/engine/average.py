@@ -80,7 +80,7 @@ class AnchorStudentHook(Hook):
         if keep < 1 and not model.labeler.shifted:
             keep, self.problem = 0, NOTHING_TO_LEARN
             runner.logger.warning(f'Stopping: {self.problem}')
-            runner.train_loop.stop_training = True
+            runner.train_loop.stop_reason = self.problem
         if self.problem or self.is_last_train_iter(runner):
             runner.logger.info(f'The student keeps {keep:.2f} of its change')
             blend(model.student, model.teacher, keep)

@@ -60,7 +60,7 @@ class HealthGuardHook(Hook):
         if self.watching and not self.history:
             self._look(runner, runner.iter)
         elif self.stops and self.problem:
-            runner.train_loop.stop_training = True
+            self.stop(runner, self.problem)
 
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: object = None, outputs: dict | None = None
@@ -80,6 +80,12 @@ class HealthGuardHook(Hook):
             for name in SAVED:
                 setattr(self, name, checkpoint['health'][name])
 
+    def stop(self, runner: Runner, reason: str) -> None:
+        """End the run, with the last healthy weights."""
+        self.restore(runner)
+        runner.train_loop.stop_reason = reason
+        runner.train_loop.stop_training = True  # all that a stock loop reads
+
     def restore(self, runner: Runner) -> None:
         """Put the last healthy weights into both networks."""
         model = bare_model(runner)
@@ -93,8 +99,7 @@ class HealthGuardHook(Hook):
         if self.problem:
             runner.logger.warning(f'Health guard, step {step}: {self.problem}')
         if self.stops and self.problem:
-            self.restore(runner)
-            runner.train_loop.stop_training = True
+            self.stop(runner, self.problem)
         elif self.stops:
             model = bare_model(runner)
             weights = getattr(model, model.output).state_dict()

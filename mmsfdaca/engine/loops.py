@@ -34,7 +34,12 @@ class ResumableTrainLoop(EpochBasedTrainLoop):
         max_iters: If given, the length in steps, in place of `max_epochs`.
         val_begin: The first epoch after which to validate.
         val_interval: Epochs between validations. The last epoch is always validated.
+
+    Attributes:
+        stop_reason: Any hook may set this, to end the run after the present step and say why.
     """
+
+    stop_reason: str | None = None
 
     def __init__(
         self,
@@ -55,6 +60,15 @@ class ResumableTrainLoop(EpochBasedTrainLoop):
             )
         self._max_epochs = math.ceil(self._max_iters / self.epoch_length)
 
+    @property
+    def stop_training(self) -> bool:
+        return self.stop_reason is not None
+
+    @stop_training.setter
+    def stop_training(self, stop: bool) -> None:
+        """mmengine's own hooks, such as early stopping, give no reason."""
+        self.stop_reason = (self.stop_reason or 'a hook ended the run') if stop else None
+
     def run(self) -> nn.Module:
         if self._iter < self._max_iters:  # a run that ended mid-epoch may since have been extended
             self._epoch: int = min(self._epoch, self._iter // self.epoch_length)
@@ -70,12 +84,10 @@ class ResumableTrainLoop(EpochBasedTrainLoop):
         self.runner.model.train()
         end = min((self._epoch + 1) * self.epoch_length, self._max_iters)
         with _ctrl_c_deferred() as interrupted:
-            while self._iter < end:
+            while self._iter < end and not self.stop_training:
                 self.run_iter(self._iter, next(self._batches))
                 if interrupted.is_set():
                     self._save_and_exit()
-                if self.stop_training:
-                    break
             self.runner.call_hook('after_train_epoch')
             self._epoch += 1
             if interrupted.is_set():

@@ -60,7 +60,7 @@ def collapsing(folder, action):
 def test_a_guard_that_stops_goes_back_to_the_last_healthy_weights(tmp_path):
     runner, guard = collapsing(tmp_path, 'stop')
     assert [bool(look['problem']) for look in guard.history] == [False, False, False, True]
-    assert runner.iter == 3
+    assert runner.iter == 3 and 'vanishing' in runner.train_loop.stop_reason
     assert runner.model.student.roi_head.bbox_head.fc_cls.bias[-1] < 1
 
 
@@ -68,3 +68,16 @@ def test_a_guard_that_warns_lets_the_run_finish(tmp_path, log_text):
     runner, _ = collapsing(tmp_path, 'warn')
     assert runner.iter == 4
     assert 'Health guard, step 3: boxes are vanishing' in log_text()
+
+
+@HOOKS.register_module(force=True)
+class StopAtOnce(Hook):
+    def after_train_iter(self, runner, batch_idx, data_batch=None, outputs=None):
+        runner.train_loop.stop_reason = 'enough'
+
+
+def test_any_hook_may_stop_the_run_with_a_reason(tmp_path):
+    run = tiny_run(tmp_path, options={'train_cfg.max_epochs': 2})
+    run['custom_hooks'].append(dict(type='StopAtOnce'))
+    runner = run_training(run)
+    assert (runner.iter, runner.train_loop.stop_reason) == (1, 'enough')
