@@ -2,13 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint
+.PHONY: demo test test-avx2 lint
 
 demo: $(READY)
 	$(BIN)/mmsfdaca demo --overwrite
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# The training tests, with the kernels of a processor that has no AVX-512, as in most laptops.
+test-avx2: $(READY)
+	ONEDNN_MAX_CPU_ISA=AVX2 $(BIN)/pytest -q -n 2 --dist loadfile \
+		tests/engine tests/fast tests/methods tests/test_a*.py tests/test_model.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

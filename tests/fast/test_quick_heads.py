@@ -144,7 +144,7 @@ def test_which_of_mmdetections_own_detectors_are_recognised(name, recognised):
 
 @pytest.mark.parametrize('device', DEVICES)
 def test_bf16_keeps_boxes_in_fp32_and_every_weight_learning(device):
-    exact = stock_pair(pyramid(), device)[1].eval()
+    exact = in_channels_last(stock_pair(pyramid(), device)[1].eval())
     lowered = copy.deepcopy(exact)
     expected = everything_from(Pass(exact, view(device), True))
     with remembering_casts(torch.device(device)):

@@ -15,7 +15,11 @@ def trunk_dtype(precision: str, device: torch.device) -> torch.dtype:
 def _has_bf16(device: torch.device) -> bool:
     if device.type == 'cuda':
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == 'cpu' and torch.cpu._is_avx512_bf16_supported()
+    return (
+        device.type == 'cpu'
+        and torch.cpu._is_avx512_bf16_supported()
+        and torch.ops.mkldnn._is_mkldnn_bf16_supported()  # ONEDNN_MAX_CPU_ISA may hide it
+    )
 
 
 def computing_in(dtype: torch.dtype, device: torch.device) -> torch.autocast:

@@ -22,7 +22,8 @@ def stem_of(detector: nn.Module) -> list[nn.Module]:
         layers = [backbone.conv1, backbone.norm1, backbone.relu, backbone.maxpool, backbone.layer1]
     else:
         return []
-    hooked = any(part._forward_hooks or part._forward_pre_hooks for part in backbone.modules())
+    parts = [backbone, *nn.ModuleList(layers).modules()]
+    hooked = any(part._forward_hooks or part._forward_pre_hooks for part in parts)
     live = any(norm.training for layer in layers for norm in batch_norms(layer))
     learns = any(weight.requires_grad for layer in layers for weight in layer.parameters())
     return [] if hooked or live or learns else layers
