@@ -23,7 +23,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from mmsfdaca.apis.evaluate import evaluate
-from mmsfdaca.coco import Annotations, Boxes, Predictions
+from mmsfdaca.coco import Annotations, Boxes
 from mmsfdaca.evaluation.average_precision import APOptions, AveragePrecision
 from mmsfdaca.evaluation.summary import figures_of
 from mmsfdaca.evaluation.trial import make_trial
@@ -31,7 +31,7 @@ from mmsfdaca.files import write_json
 
 CLASSES = [f'class{number}' for number in range(8)]
 BOXES_PER_IMAGE, PREDICTIONS_PER_IMAGE = 15, 100
-Scene = tuple[Annotations, Predictions]
+Scene = tuple[Annotations, Annotations]
 
 
 def make_scene(images: int) -> Scene:
@@ -53,7 +53,9 @@ def make_scene(images: int) -> Scene:
     found = Boxes.concatenate([near, scatter(PREDICTIONS_PER_IMAGE - 2 * BOXES_PER_IMAGE)])
     found = found[np.argsort(found.images, kind='stable')]
     entries = [{'id': number} for number in range(images)]
-    return Annotations('the scene', entries, CLASSES, truth), Predictions(CLASSES, found)
+    return Annotations('truth', entries, CLASSES, truth), Annotations(
+        'found', entries, CLASSES, found
+    )
 
 
 def save_scene(scene: Scene, folder: Path) -> tuple[Path, Path]:

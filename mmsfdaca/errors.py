@@ -1,5 +1,6 @@
 """The error that commands show as one line, with no traceback."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -12,6 +13,11 @@ def some_of(names: Iterable[object], limit: int = 5) -> str:
     texts = [str(name) for name in names]
     rest = f' and {len(texts) - limit} more' if len(texts) > limit else ''
     return ', '.join(texts[:limit]) + rest
+
+
+def one_line(text: str) -> str:
+    """Blank control characters and undecodable bytes, which would break a table or a terminal."""
+    return re.sub(r'[\x00-\x1f\x7f-\x9f\ud800-\udfff]', ' ', text)
 
 
 class Diverged(InputError):

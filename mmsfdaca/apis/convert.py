@@ -8,6 +8,7 @@ from typing import Any
 
 from mmsfdaca import __version__
 from mmsfdaca.datasets import converters
+from mmsfdaca.datasets.converters.outputs import replacing_earlier
 from mmsfdaca.datasets.converters.plan import Plan
 from mmsfdaca.datasets.converters.writing import write_coco
 from mmsfdaca.errors import InputError
@@ -48,8 +49,10 @@ def convert(
 
     # Only the name of a label file is recorded: its folders may name a person.
     recorded = {key: v.name if isinstance(v, Path) else v for key, v in options.items()}
-    info = {'dataset': dataset, 'converter': f'mmsfdaca {__version__}', **recorded, **plan.info}
-    return write_coco(plan, Path(out), info, overwrite, workers)
+    plan.info = {'dataset': dataset, 'converter': f'mmsfdaca {__version__}', **recorded} | plan.info
+    sources = [Path(path).resolve() for path in (raw_dir, options.get('labels')) if path]
+    with replacing_earlier(plan, Path(out), sources, overwrite) as drafts:
+        return write_coco(plan, Path(out), drafts, workers)
 
 
 def _with_defaults(

@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import track
-
 from mmsfdaca.coco import read_annotations, read_results
 from mmsfdaca.coco.results import Results
+from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.errors import InputError, some_of
 from mmsfdaca.evaluation.average_precision import APOptions, AveragePrecision
 from mmsfdaca.evaluation.bootstrap import Bootstrap
@@ -35,6 +33,7 @@ def evaluate(
     classes: Sequence[str] | None = None,
     class_map: Mapping[str, str] | None = None,
     model_classes: Sequence[str] | None = None,
+    image_id: str | None = None,
     iou: float = 0.5,
     interpolation: str = 'all-point',
     rates: Sequence[float] = RATES,
@@ -65,6 +64,8 @@ def evaluate(
     draws = bootstrap if bootstrap is not None else 0 if against is None else 1000
     _check_request(metrics, draws, seed, csv, plot, also_plot)
     _check_outputs([gt, *runs], json, csv, plot, overwrite)
+    if image_id not in (None, 'id', 'stem'):
+        raise InputError(f"image_id must be 'id' or 'stem', not {image_id!r}")
     names = _run_names(runs, names)
     ap_options = {'ap': APOptions(iou, interpolation), 'center': APOptions(None, interpolation)}
     froc_options = FROCOptions(rates, repeats_false, linear_froc)
@@ -73,7 +74,7 @@ def evaluate(
     groups = group_images(annotations.images, group_by)
 
     def measure(run: Results) -> list[Measure]:
-        predictions = read_results(run, annotations)
+        predictions = read_results(run, annotations, image_id)
         trial = make_trial(annotations, predictions, classes, class_map, model_classes)
         measures: list[Measure] = [
             AveragePrecision(trial, ap_options[name]) for name in ap_options if name in metrics
@@ -85,9 +86,7 @@ def evaluate(
         return measures
 
     measured = {name: measure(run) for name, run in zip(names, runs)}
-    progress = Console(stderr=True)
-    quiet = not (verbose and progress.is_terminal)
-    bar = partial(track, description='Bootstrap', console=progress, transient=True, disable=quiet)
+    bar = partial(with_progress, label='Bootstrap', total=draws) if verbose else iter
     compared = names[: 1 if against is None else 2]
     summary = summarise(
         {name: measured[name] for name in compared},
@@ -136,10 +135,10 @@ def _check_outputs(
 ) -> None:
     tables = [Path(csv, name) for name in CSV_NAMES] if csv else []
     outputs = [Path(path) for path in (json, plot, *tables) if path]
-    protect_inputs([path for path in inputs if not isinstance(path, list)], outputs)
     for path in outputs:
         if path.is_dir():
             raise InputError(f'{path} is a folder; name a file to write')
+    protect_inputs([path for path in inputs if not isinstance(path, list)], outputs)
     refuse_to_overwrite(*outputs, overwrite=overwrite)
 
 

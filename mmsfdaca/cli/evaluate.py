@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='OLD=NEW',
         help='rename classes, of the results or the annotations, so that they match or merge',
     )
+    add('--image-id', choices=['id', 'stem'], help="what the results' image_id is, if both fit")
 
     add = parser.add_argument_group('average precision').add_argument
     add('--iou', type=float, help='the least IoU of a hit (default: 0.5)')

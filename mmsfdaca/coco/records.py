@@ -1,12 +1,13 @@
 """A JSON list of objects, read a field at a time, with errors that name the entry."""
 
 import reprlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
-from mmsfdaca.errors import InputError
+from mmsfdaca.errors import InputError, some_of
 
 
 def id_key(value: object) -> str:
@@ -33,6 +34,13 @@ class Records:
         if None in values:
             raise InputError(f'{self.where}: entry {values.index(None) + 1} has no "{field}"')
         return values
+
+    def ids(self) -> dict[str, int]:
+        """The position of each entry, by the `id_key` of its id."""
+        ids = [id_key(value) for value in self.column('id')]
+        if repeated := [key for key, count in Counter(ids).items() if count > 1]:
+            raise InputError(f'{self.where} uses an id more than once: {some_of(repeated)}')
+        return {key: position for position, key in enumerate(ids)}
 
     def positions(self, field: str, locate: Callable[[list[str]], Sequence[int]]) -> np.ndarray:
         """Look a field up in some list. `locate` sees each distinct value once, as text."""

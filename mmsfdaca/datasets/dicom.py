@@ -8,12 +8,22 @@ import mmsfdaca.datasets.gdcm_import  # noqa: F401
 import numpy as np
 import pydicom
 from pydicom.dataelem import RawDataElement
-from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, apply_windowing
+from pydicom.pixels import (
+    apply_color_lut,
+    apply_modality_lut,
+    apply_presentation_lut,
+    apply_voi,
+    apply_windowing,
+)
 
 from mmsfdaca.datasets.contrast import Window, own_range, stretch, to_8_bits
 from mmsfdaca.files import PathLike
 
 _PIXEL_KEYWORDS = ('PixelData', 'FloatPixelData', 'DoubleFloatPixelData')
+_DISPLAY_KEYWORDS = (
+    *('RescaleSlope', 'RescaleIntercept', 'WindowCenter', 'WindowWidth', 'VOILUTFunction'),
+    *('VOILUTSequence', 'PresentationLUTSequence'),
+)
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
@@ -43,8 +53,10 @@ def displayed_pixels(dicom: pydicom.Dataset, window: Window | None = None) -> np
         pixels = apply_color_lut(pixels, dicom)[..., :3]
     if pixels.ndim == 3:
         return pixels if pixels.dtype == np.uint8 else to_8_bits(pixels, window)
-    if window is None and not dicom.get('VOILUTSequence') and not dicom.get('WindowWidth'):
-        ends = apply_modality_lut(np.array(own_range(pixels), pixels.dtype), dicom)
+    _tidy_display_settings(dicom)
+    if window is None and 'VOILUTSequence' not in dicom and 'WindowWidth' not in dicom:
+        stored = own_range(pixels[~_is_padding(pixels, dicom)])
+        ends = apply_modality_lut(np.array(stored, pixels.dtype), dicom)
         window = ends.min(), ends.max()
     if pixels.itemsize > 2:
         return _grey_levels(pixels, dicom, window)
@@ -54,15 +66,49 @@ def displayed_pixels(dicom: pydicom.Dataset, window: Window | None = None) -> np
     return _grey_levels(every_value, dicom, window)[pixels]
 
 
+def _tidy_display_settings(dicom: pydicom.Dataset) -> None:
+    """Put the settings where pydicom's functions look, and drop those that viewers ignore."""
+    for keyword in ('SharedFunctionalGroupsSequence', 'PerFrameFunctionalGroupsSequence'):
+        for group in dicom.get(keyword) or ():
+            for macro in ('PixelValueTransformationSequence', 'FrameVOILUTSequence'):
+                for settings in group.get(macro) or ():
+                    dicom.update(settings)
+    for keyword in _DISPLAY_KEYWORDS:
+        if keyword in dicom and dicom[keyword].is_empty:
+            del dicom[keyword]
+    width = np.ravel(dicom.get('WindowWidth', 0))[0]
+    if width <= 0 or 'WindowCenter' not in dicom:
+        dicom.pop('WindowWidth', None)
+    elif width <= 1 and dicom.get('VOILUTFunction') != 'SIGMOID':
+        dicom.VOILUTFunction = 'LINEAR_EXACT'  # LINEAR assumes whole numbers
+    # MONOCHROME1 and INVERSE state the same fact, so together they invert once.
+    is_inverse = dicom.get('PresentationLUTShape') == 'INVERSE'
+    is_inverse |= dicom.PhotometricInterpretation == 'MONOCHROME1'
+    dicom.PresentationLUTShape = 'INVERSE' if is_inverse else 'IDENTITY'
+
+
+def _is_padding(pixels: np.ndarray, dicom: pydicom.Dataset) -> np.ndarray:
+    """The filler round the scanned area. Many scanners use -32768 without declaring it."""
+    value, limit = dicom.get('PixelPaddingValue'), dicom.get('PixelPaddingRangeLimit')
+    if value is None:
+        return pixels == -32768
+    # The cast mends a negative value that was stored as unsigned.
+    ends = np.array([value, value if limit is None else limit]).astype(pixels.dtype)
+    return (ends.min() <= pixels) & (pixels <= ends.max())
+
+
 def _grey_levels(stored: np.ndarray, dicom: pydicom.Dataset, window: Window | None) -> np.ndarray:
+    """The standard's three steps: the modality, VOI and presentation LUTs."""
     values = apply_modality_lut(stored, dicom)
     if window is not None:
         grey = stretch(values, window)
-    elif dicom.get('VOILUTSequence'):
-        bits = dicom.VOILUTSequence[0].LUTDescriptor[2]
-        grey = stretch(apply_voi(values.round().astype(np.int64), dicom), (0, 2**bits - 1))
+    elif 'VOILUTSequence' in dicom:
+        entries, first, bits = dicom.VOILUTSequence[0].LUTDescriptor
+        values = values.round().astype(np.int64).clip(first, first + (entries or 2**16) - 1)
+        grey = stretch(apply_voi(values, dicom), (0, 2**bits - 1))
     else:
         with np.errstate(over='ignore'):  # the far tail of a sigmoid window
             black, white = apply_windowing(np.array([-np.inf, np.inf]), dicom)
             grey = stretch(apply_windowing(values, dicom), (black, white))
-    return 255 - grey if dicom.PhotometricInterpretation == 'MONOCHROME1' else grey
+    shown = apply_presentation_lut(np.arange(256), dicom)
+    return stretch(shown, (0, shown.max()))[grey]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pydicom
 
 MAX_PIXELS = 80_000_000
+MAX_ASPECT_RATIO = 200
 
 _FORMATS = ('JPEG', 'PNG', 'BMP', 'GIF', 'PPM', 'TIFF', 'WEBP', 'JPEG2000', 'AVIF')
 _END_MARKS = {
@@ -32,7 +33,9 @@ _QUARTER_TURNS = (5, 6, 7, 8)  # values of the EXIF orientation
 class UnreadableImage(InputError):
     def __init__(self, path: PathLike, reason: str = '') -> None:
         # PyTorch re-raises a worker's error by calling its class with the message alone.
-        super().__init__(f'cannot read image {path}: {reason}' if reason else path)
+        message = f'cannot read image {path}: {reason}' if reason else str(path)
+        # A name that is not UTF-8 could not be written to a log.
+        super().__init__(message.encode(errors='backslashreplace').decode())
 
 
 class Header(NamedTuple):
@@ -77,6 +80,14 @@ def read_header(path: PathLike) -> Header:
             return Header(dicom.Columns, dicom.Rows, needs_own_loader=True)
         with _open_picture(path) as picture:
             return Header(*_upright_size(picture), needs_own_loader=_is_deep(picture, path))
+
+
+def usable_header(path: PathLike) -> Header:
+    """`read_header` that also refuses a strip so thin that resizing it could leave no pixels."""
+    width, height, _ = header = read_header(path)
+    if max(width, height) > MAX_ASPECT_RATIO * min(width, height):
+        raise UnreadableImage(path, f'{width} x {height} is too thin for a detector')
+    return header
 
 
 def needs_own_loader(path: PathLike) -> bool:

@@ -14,7 +14,8 @@ from mmengine.logging import print_log
 
 from mmsfdaca.coco import Annotations, read_annotations
 from mmsfdaca.coco.names import classes_in_common, locate_classes, rename_classes
-from mmsfdaca.datasets.images import UnreadableImage, read_header
+from mmsfdaca.coco.paths import image_paths
+from mmsfdaca.datasets.images import UnreadableImage, usable_header
 from mmsfdaca.errors import InputError, some_of
 from mmsfdaca.files import PathLike
 
@@ -42,9 +43,8 @@ class LabeledDataset(BaseDetDataset):
         class_map: Mapping[str, str] | None = None,
         **kwargs: Any,
     ) -> None:
-        ann_path = Path(data_root or '', ann_file)
         image_root = image_root or kwargs.get('data_prefix', {}).get('img')
-        self.image_root = Path(data_root or '', image_root) if image_root else ann_path.parent
+        self.image_root = Path(data_root or '', image_root) if image_root else None
         self.class_map = class_map or {}
         super().__init__(os.fspath(ann_file), data_root=os.fspath(data_root or ''), **kwargs)
 
@@ -83,10 +83,11 @@ class LabeledDataset(BaseDetDataset):
 
     def _image_infos(self, annotations: Annotations) -> list[dict]:
         infos, faults = [], []
-        for image in annotations.images:
-            path = str(self.image_root / image['file_name'])
+        names = [image['file_name'] for image in annotations.images]
+        paths = image_paths(Path(self.ann_file), names, self.image_root)
+        for image, path in zip(annotations.images, paths):
             try:
-                header = read_header(path)
+                header = usable_header(path)
             except UnreadableImage as error:
                 faults.append(error)
                 continue

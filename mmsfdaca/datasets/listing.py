@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mmsfdaca.coco.records import Records, id_key
+from mmsfdaca.coco.annotations import read_coco
+from mmsfdaca.coco.paths import image_paths
+from mmsfdaca.coco.records import Records
 from mmsfdaca.datasets.images import is_dicom
 from mmsfdaca.errors import InputError
-from mmsfdaca.files import PathLike, read_json
+from mmsfdaca.files import PathLike, is_drawing
 
 IMAGE_SUFFIXES = (
     *('.jpg', '.jpeg', '.jpe', '.jfif', '.png', '.bmp', '.gif', '.tif', '.tiff', '.webp', '.avif'),
@@ -26,21 +28,23 @@ class ListedImage(NamedTuple):
 
 
 def list_images(
-    images: PathLike | Sequence[PathLike],
+    images: PathLike | Sequence[PathLike] | Sequence[ListedImage],
     data_root: PathLike | None = None,
     image_root: PathLike | None = None,
 ) -> list[ListedImage]:
     """List a folder, one image, several paths or a COCO file. Ids are the file's, or from 1."""
     root = Path(data_root or '')
     if not isinstance(images, str | os.PathLike):
-        return _numbered([os.fspath(path) for path in images], root / (image_root or ''))
+        listed = [image for image in images if isinstance(image, ListedImage)]
+        paths = [os.fspath(image) for image in images if not isinstance(image, ListedImage)]
+        return listed or _numbered(paths, root / (image_root or ''))
     source = root / images
     if source.is_dir():
         return _numbered(image_names(source), source)
     if not source.exists():
         raise InputError(f'{source} does not exist')
     if source.suffix.lower() == '.json':
-        return _coco_images(source, source.parent if image_root is None else root / image_root)
+        return _coco_images(source, None if image_root is None else root / image_root)
     return _numbered([source.name], source.parent)
 
 
@@ -70,7 +74,7 @@ def _walk(folder: str, prefix: str, visited: set[str]) -> Iterator[str]:
 
 def _is_image(path: str) -> bool:
     if path.lower().endswith(IMAGE_SUFFIXES):
-        return True
+        return not is_drawing(path)
     try:
         return is_dicom(path)  # scanners name files IM0001 or 1.2.840.1
     except OSError:
@@ -84,16 +88,9 @@ def _numbered(names: list[str], folder: Path) -> list[ListedImage]:
     ]
 
 
-def _coco_images(path: Path, folder: Path) -> list[ListedImage]:
+def _coco_images(path: Path, root: Path | None) -> list[ListedImage]:
     """Not `read_annotations`: the boxes of a target set must never be looked at."""
-    content = read_json(path)
-    if not isinstance(content, dict) or 'images' not in content:
-        raise InputError(f'{path} is not a COCO file: it has no "images"')
-    images = Records(content['images'], f'"images" of {path}')
-    ids = images.column('id')
-    if len(set(map(id_key, ids))) < len(ids):
-        raise InputError(f'{images.where} uses an id more than once')
-    return [
-        ListedImage(image_id, name, os.path.join(folder, name.replace('\\', '/')))
-        for image_id, name in zip(ids, map(str, images.column('file_name')))
-    ]
+    images = Records(read_coco(path)['images'], f'"images" of {path}')
+    images.ids()  # refuses an id that is used twice
+    names = [str(name) for name in images.column('file_name')]
+    return list(map(ListedImage, images.column('id'), names, image_paths(path, names, root)))

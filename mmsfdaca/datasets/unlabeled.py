@@ -9,8 +9,8 @@ from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
-from mmsfdaca.datasets.images import UnreadableImage, read_header
-from mmsfdaca.datasets.listing import list_images
+from mmsfdaca.datasets.images import UnreadableImage, usable_header
+from mmsfdaca.datasets.listing import ListedImage, list_images
 from mmsfdaca.errors import InputError, some_of
 from mmsfdaca.files import PathLike
 
@@ -36,7 +36,7 @@ class UnlabeledDataset(BaseDataset):
 
     def __init__(
         self,
-        images: PathLike | Sequence[PathLike],
+        images: PathLike | Sequence[PathLike] | Sequence[ListedImage],
         pipeline: Sequence = (),
         data_root: PathLike | None = None,
         image_root: PathLike | None = None,
@@ -62,7 +62,7 @@ class UnlabeledDataset(BaseDataset):
         usable = []
         for image in listed:
             try:
-                header = read_header(image.img_path)
+                header = usable_header(image.img_path)
             except UnreadableImage as error:
                 self.skipped[image.img_path] = str(error)
             else:

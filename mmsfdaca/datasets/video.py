@@ -5,8 +5,10 @@ import math
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 from mmengine.logging import print_log
@@ -21,6 +23,7 @@ VIDEO_SUFFIXES = (
     *('.mp4', '.m4v', '.mov', '.avi', '.mkv', '.webm', '.mpg', '.mpeg', '.wmv', '.flv', '.3gp'),
     *('.ts', '.mts', '.m2ts', '.ogv', '.h264', '.h265', '.hevc'),
 )
+_TIMESTAMP_ERROR = 0.001  # WebM and Matroska round times to a millisecond
 _FRAME_NAME = re.compile(r'.*-frame\d{7,}\.jpg')
 
 # A frame is new if enough cells of a coarse grid changed. Averaging over a cell hides sensor
@@ -78,28 +81,38 @@ def extract_frames(
 
 
 def _sample(video: Path, root: Path, fps: float) -> Iterator[Frame]:
-    capture = cv2.VideoCapture(str(video.absolute()), cv2.CAP_FFMPEG)
-    try:
-        pixels = capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
-        if pixels > MAX_PIXELS:
-            raise InputError(f'the frames of {video} are over the limit of {MAX_PIXELS:,} pixels')
-        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-        stride = max(capture.get(cv2.CAP_PROP_FPS) / fps, 1)
-        declared = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-        decoded = taken = 0
-        for _ in with_progress(iter(capture.grab, False), video.name, declared or None):
-            if decoded >= round(taken * stride):
-                taken += 1
-                is_whole, image = capture.retrieve()
-                if is_whole:
-                    yield f'{video.relative_to(root)}-frame{decoded:07d}.jpg', image
-            decoded += 1
-    finally:
-        capture.release()
-    if not decoded:
+    """The first frame of every `1 / fps` seconds, by timestamp: a stated rate is often wrong."""
+    last_period = None
+    for number, (seconds, frame) in enumerate(_timed_frames(video)):
+        period = math.floor((seconds + _TIMESTAMP_ERROR) * fps)
+        if period != last_period:
+            last_period = period
+            upright = np.rot90(frame.to_ndarray(format='bgr24'), round(frame.rotation / 90))
+            yield f'{video.relative_to(root)}-frame{number:07d}.jpg', np.ascontiguousarray(upright)
+
+
+def _timed_frames(video: Path) -> Iterator[tuple[float, av.VideoFrame]]:
+    """Each frame that can be decoded, after its time from the first."""
+    start, end, duration = None, 0.0, 0.0
+    with suppress(av.FFmpegError), av.open(str(video.absolute())) as file:
+        stream = file.streams.best('video')
+        if isinstance(stream, av.VideoStream) and (codec := stream.codec_context):
+            if codec.width * codec.height > MAX_PIXELS:
+                raise InputError(f'{video} has frames over the limit of {MAX_PIXELS:,} pixels')
+            codec.thread_type = 'AUTO'
+            step = 1 / float(stream.average_rate or stream.guessed_rate or 25)
+            duration = stream.frames * step or (file.duration or 0) / av.time_base
+            for packet in with_progress(file.demux(stream), video.name, stream.frames or None):
+                with suppress(av.InvalidDataError):  # the frames after a damaged one still serve
+                    for frame in packet.decode():
+                        time = end if frame.time is None else frame.time  # a raw stream has none
+                        start = time if start is None else start
+                        end = time + step
+                        yield time - start, frame
+    if start is None:
         print_log(f'Skipped: cannot decode video {video}', 'current', logging.WARNING)
-    elif decoded < 0.9 * declared:  # some containers only estimate the count
-        message = f'{video} ends after {decoded} of its {declared} frames; it may be cut short'
+    elif end < 0.9 * duration:  # some containers only estimate it
+        message = f'{video} ends after {end:.1f} of its {duration:.1f} seconds; it may be cut short'
         print_log(message, 'current', logging.WARNING)
 
 

@@ -7,19 +7,22 @@ from typing import Any
 from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
 
-from mmsfdaca.coco import as_results
+from mmsfdaca.coco import as_results, category_ids
 from mmsfdaca.files import PathLike, write_json
 
 
 @METRICS.register_module()
 class DumpCocoResults(BaseMetric):
-    """Write the predictions as COCO results, which `mmsfdaca evaluate` reads."""
+    """Write the predictions as COCO results, which `mmsfdaca evaluate` reads.
+
+    With `ann_file`, they get that COCO file's category ids.
+    """
 
     default_prefix = ''
 
-    def __init__(self, path: PathLike, **kwargs: Any) -> None:
+    def __init__(self, path: PathLike, ann_file: PathLike | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.path = path
+        self.path, self.ann_file = path, ann_file
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
@@ -30,5 +33,9 @@ class DumpCocoResults(BaseMetric):
             self.results.append(as_results(*columns, *names))
 
     def compute_metrics(self, results: list[list[dict]]) -> dict:
-        write_json(self.path, [result for image in results for result in image])
+        boxes = [result for image in results for result in image]
+        if self.ann_file:
+            ids = category_ids(self.ann_file, self.dataset_meta['classes'])
+            boxes = [box | {'category_id': ids[box['category_id'] - 1]} for box in boxes]
+        write_json(self.path, boxes)
         return {}

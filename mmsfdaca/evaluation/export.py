@@ -23,7 +23,10 @@ def export_csv(folder: PathLike, measures: Sequence[Measure]) -> None:
 
 
 def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence]) -> None:
-    with replacing(path) as draft, draft.open('w', encoding='utf-8', newline='') as file:
+    with (
+        replacing(path) as draft,
+        draft.open('w', encoding='utf-8', errors='backslashreplace', newline='') as file,
+    ):
         writer = csv.writer(file)
         writer.writerow(map(_cell, header))
         writer.writerows(map(_cell, row) for row in rows)

@@ -12,8 +12,8 @@ from mmdet.structures.bbox import get_box_tensor
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
-from mmsfdaca.coco import Annotations, Boxes, Predictions, read_annotations
-from mmsfdaca.coco.names import locate_files
+from mmsfdaca.coco import Annotations, Boxes, read_annotations
+from mmsfdaca.coco.results import locate_by_id, locate_by_name
 from mmsfdaca.errors import InputError, some_of
 from mmsfdaca.evaluation.average_precision import APOptions, AveragePrecision
 from mmsfdaca.evaluation.classification import Classification, ClassificationOptions
@@ -65,7 +65,7 @@ class BoxMetric(BaseMetric):
             annotations = _narrowed(self.annotations, images)
         else:
             annotations = Annotations('the samples', images, classes, _joined(truth, classes))
-        predictions = Predictions(classes, _joined(found, classes))
+        predictions = Annotations('the model', images, classes, _joined(found, classes))
         trial = make_trial(annotations, predictions, self.classes, self.class_map, classes)
 
         measures = self.measures(trial)
@@ -176,20 +176,19 @@ def _joined(per_image: list[Boxes], classes: list[str]) -> Boxes:
 
 def _narrowed(annotations: Annotations, seen: list[dict]) -> Annotations:
     """The annotations of the images that the model saw, in that order."""
-    by_id = annotations.locate_ids([image['id'] for image in seen])
+    paths, warnings = [image['file_name'] for image in seen], list(annotations.warnings)
     names = [image['file_name'] for image in annotations.images]
-    paths = [image['file_name'] for image in seen]
     # A dataset made from a folder numbers its own images, so names come first.
-    positions = locate_files(paths, names) if all(paths) and any(names) else by_id
-    if unknown := [one['file_name'] or one['id'] for one, at in zip(seen, positions) if at < 0]:
-        raise InputError(f'{annotations.source} does not list these images: {some_of(unknown)}')
+    if all(paths) and any(names):
+        positions = locate_by_name(paths, annotations, 'the dataset')
+    else:
+        positions = locate_by_id([image['id'] for image in seen], annotations, 'the dataset', 'id')
     if len(set(positions)) < len(seen):
         raise InputError(f'the dataset holds an image of {annotations.source} more than once')
     new_positions = np.full(len(names), -1)
     new_positions[positions] = range(len(seen))
     boxes = replace(annotations.boxes, images=new_positions[annotations.boxes.images])
-    warnings = annotations.warnings
     if len(seen) < len(names):
-        warnings += (f'scored only {len(seen)} of the {len(names)} images in {annotations.source}',)
+        warnings.append(f'scored only {len(seen)} of the {len(names)} annotated images')
     images = [annotations.images[position] for position in positions]
     return replace(annotations, images=images, boxes=boxes[boxes.images >= 0], warnings=warnings)

@@ -1,6 +1,5 @@
 """The summary as a table for the terminal."""
 
-import re
 from collections.abc import Iterator
 from functools import reduce
 from operator import getitem
@@ -9,6 +8,8 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+from mmsfdaca.errors import one_line
 
 # The rows, in order. A figure with an entry for each class or rate takes a row for each.
 LABELS = {
@@ -60,11 +61,6 @@ def _table(summary: dict) -> Table:
         cells = [_cell(run, path, sign, run is columns[-1][1]) for _, run, sign in columns]
         table.add_row(one_line(LABELS[path[0]].format(*path[1:])), *cells)
     return table
-
-
-def one_line(text: str) -> str:
-    """Blank the control characters, which would break a table or steer a terminal."""
-    return re.sub(r'[\x00-\x1f\x7f-\x9f]', ' ', text)
 
 
 def _rows(summary: dict) -> Iterator[tuple[str, ...]]:

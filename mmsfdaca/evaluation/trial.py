@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmsfdaca.coco import Annotations, Boxes, Predictions
+from mmsfdaca.coco import Annotations, Boxes
 from mmsfdaca.coco.names import classes_in_common, distinct_classes, locate_classes, rename_classes
 from mmsfdaca.errors import InputError, some_of
 
@@ -24,7 +24,7 @@ class Trial:
 
 def make_trial(
     annotations: Annotations,
-    predictions: Predictions,
+    predictions: Annotations,
     classes: Sequence[str] | None = None,
     class_map: Mapping[str, str] | None = None,
     model_classes: Sequence[str] | None = None,
@@ -49,9 +49,10 @@ def make_trial(
 
     boxes = annotations.boxes.relabelled(locate_classes(annotated, scored))
     if boxes.ignored.all():
+        crowds = '; every box is marked `iscrowd` or `ignore`' if len(boxes) else ''
         raise InputError(
             f'there is nothing to find: no true box of {some_of(scored) or "any class"} '
-            f'in {annotations.source}'
+            f'in {annotations.source}{crowds}'
         )
     found = predictions.boxes.relabelled(locate_classes(predicted, scored))
     if annotations.clipped:

@@ -14,7 +14,7 @@ from mmsfdaca.evaluation.classification import Classification
 from mmsfdaca.evaluation.coco_ap import CocoAP
 from mmsfdaca.evaluation.froc import FROC
 from mmsfdaca.evaluation.measure import Measure
-from mmsfdaca.files import PathLike, replacing
+from mmsfdaca.files import SIGNATURE, PathLike, replacing
 
 # Names are the user's text, never formulas; and SVG keeps them as text that can be searched.
 STYLE: dict = {'text.parse_math': False, 'text.usetex': False, 'svg.fonttype': 'none'}
@@ -41,7 +41,7 @@ def plot_curves(runs: Mapping[str, Sequence[Measure]], path: PathLike) -> None:
             # Given outright, because matplotlib would hide a name that starts with `_`.
             axes.legend(lines, [line.get_label() for line in lines], fontsize='small')
         with replacing(path) as draft:
-            figure.savefig(draft, dpi=150)
+            figure.savefig(draft, dpi=150, metadata={'Creator': SIGNATURE})
 
 
 def _draw(axes: Axes, name: str, measure: Measure, alone: bool) -> list[Line2D]:

@@ -6,6 +6,7 @@ import pytest
 from miniatures import MINIATURES, save
 from pycocotools.coco import COCO
 
+from mmsfdaca.apis.convert import convert
 from mmsfdaca.cli import main
 from mmsfdaca.errors import InputError
 
@@ -96,3 +97,36 @@ def test_the_command_prints_counts_and_loads_no_torch(raw, tmp_path):
     assert ['images', '4', '7,481'] in rows
     assert ['car', '3', 'about', '28,700'] in rows
     assert '[/b] (1)' in printed
+
+
+def test_overwriting_leaves_no_stale_split_or_picture_and_keeps_the_users_files(run, raw, tmp_path):
+    val = run('dicom', MINIATURES['dicom'](raw)).files['val']
+    out = val.parent
+    save(out / 'dicom_val-checked.json', val.read_text())
+    save(out / 'dicom_test.json', {'images': []})
+    run('dicom', raw, name='dicom_b')
+    (raw / 'Doe^Jane 0/IM0002').unlink()
+    run('dicom', raw, val_share=0, overwrite=True)
+    kept = {path.stem.removeprefix('dicom_') for path in out.glob('*.json')}
+    assert kept == {'train', 'val-checked', 'test', 'b_train', 'b_val'}
+    assert len(list((out / 'dicom_images').iterdir())) == 9
+
+
+def test_splits_can_be_converted_one_at_a_time(run, raw):
+    val = run('cityscapes', MINIATURES['cityscapes'](raw), splits=['val']).files['val']
+    run('cityscapes', raw, splits=['train'], overwrite=True)
+    assert val.exists()
+
+
+def test_no_output_replaces_or_holds_an_input(tmp_path):
+    raw = MINIATURES['rsna-bsd1k'](tmp_path / 'rsna')
+    (link := tmp_path / 'link').symlink_to(raw / 'rsna-bsd1k/annotations')
+    with pytest.raises(InputError, match=r'instances_val\.json is an input'):
+        convert('rsna-bsd1k', raw, link, name='instances', overwrite=True)
+    with pytest.raises(InputError, match='dicom_images is an input'):
+        convert('dicom', MINIATURES['dicom'](tmp_path / 'dicom_images'), tmp_path, overwrite=True)
+
+
+def test_the_output_may_lie_among_the_inputs(raw):
+    first = convert('dicom', MINIATURES['dicom'](raw), raw, workers=1)
+    assert convert('dicom', raw, raw, workers=1, overwrite=True) == first

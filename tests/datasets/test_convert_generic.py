@@ -65,7 +65,7 @@ def test_yolo_outlines_and_other_layouts(run, raw, train):
 
 @pytest.mark.parametrize(
     ('line', 'message'),
-    [('2 .5 .5 .1 .1', 'class 2'), ('0 50 50 9 9', 'not pixels'), ('0 .5 .5 .1 .1 .9', '5 coord')],
+    [('2 .5 .5 .1 .1', 'class 2'), ('0 50 50 9 9', 'not pixels'), ('0 .5 .5 .1', '3 coord')],
 )
 def test_bad_yolo_lines_are_named(run, raw, line, message):
     save(miniatures.write_yolo(raw) / 'labels/val/c.txt', line)

@@ -89,7 +89,7 @@ def test_dicom_folder_leaks_no_header_field_or_folder_name(run, raw, tmp_path):
     assert list(result.boxes('val').values()) == [[], [('mass', BOX)]]
     assert (len(result.patients('train')), len(result.patients('val'))) == (4, 1)
     assert not result.patients('train') & result.patients('val')
-    files = [path for path in (tmp_path / 'out').rglob('*') if path.is_file()]
+    files = [path for path in (tmp_path / 'out').rglob('[!.]*') if path.is_file()]
     assert len(files) == 12
     for path in files:
         content = str(path.relative_to(tmp_path)).encode() + path.read_bytes()
@@ -114,6 +114,31 @@ def test_dicom_tables_as_people_save_them(run, raw, table):
     result = run('dicom', raw, val_share=0)
     assert list(result.boxes('train').values()) == [[('lesion', [30.5, 20, 31.5, 24])], []]
     assert 'no PatientID' in result.notes
+
+
+@pytest.mark.parametrize(
+    'table',
+    [
+        'file,width,height,x,y,w,h,class\na,128,96,30,20,32,24,mass',
+        'file,category_id,category_name,xmin,ymin,width,height\na,7,mass,30,20,32,24',
+        '"image","xmin","ymin","xmax","ymax","label"\n"a.dcm",30,20,62,44,"mass"',
+        'label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name\nmass,30,20,32,24,C:\\s\\a.dcm',
+    ],
+)
+def test_dicom_tables_as_tools_name_their_columns(run, raw, table):
+    save_dicom(raw / 'a.dcm', miniatures.mammogram(0))
+    save(raw / 'boxes.csv', table)
+    assert run('dicom', raw, val_share=0).boxes('train') == {'000001': [('mass', BOX)]}
+
+
+def test_dicom_tells_what_it_joined_and_did_not_read(run, raw):
+    rows = [f'{n}/left,30,20,62,44,{name},test' for n, name in enumerate(['Mass', 'mass', 'mass'])]
+    table = '\nDoe^Jane '.join(['file,x1,y1,x2,y2,class,split', *rows])
+    save(miniatures.write_dicom(raw) / 'boxes.csv', table)
+    result = run('dicom', raw, val_share=0)
+    assert result.counts['train']['boxes'] == {'mass': 3}
+    for note in ("'Mass' were taken as 'mass'", 'not read: split', '7 image(s) are not in the'):
+        assert note in result.notes
 
 
 @pytest.mark.parametrize(

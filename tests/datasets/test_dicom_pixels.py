@@ -28,6 +28,16 @@ PYDICOM_FILES = Path(pydicom.__file__).parent / 'data/test_files'
             dict(RescaleSlope=2, RescaleIntercept=-1000, WindowCenter=1500.5, WindowWidth=1001),
             [0, 0, 102, 255, 255],
         ),
+        ({'WindowCenter': 1500.5, 'WindowWidth': 1001, 'VOILUTFunction': ''}, [0, 0, 51, 255, 255]),
+        ({'WindowCenter': None, 'WindowWidth': None, 'RescaleSlope': None}, [0, 64, 76, 128, 255]),
+        ({'WindowCenter': 0, 'WindowWidth': 0}, [0, 64, 76, 128, 255]),
+        ({'PresentationLUTShape': 'INVERSE'}, [255, 191, 179, 127, 0]),
+        (dict(photometric='MONOCHROME1', PresentationLUTShape='INVERSE'), [255, 191, 179, 127, 0]),
+        # Rescaled to 0, 0.2, 0.24, 0.4 and 0.8, under a window from 0 to 0.4.
+        (
+            dict(RescaleSlope=0.0002, RescaleIntercept=0, WindowCenter=0.2, WindowWidth=0.4),
+            [0, 128, 153, 255, 255],
+        ),
         # 255 / (1 + exp(-4 (x - 1000) / 800))
         (
             {'WindowCenter': 1000, 'WindowWidth': 800, 'VOILUTFunction': 'SIGMOID'},
@@ -39,6 +49,25 @@ PYDICOM_FILES = Path(pydicom.__file__).parent / 'data/test_files'
 def test_grey_levels(tmp_path, fields, expected):
     image = read_image(save_dicom(tmp_path / 'IM0001', VALUES, **fields))
     np.testing.assert_allclose(image[0].T, [expected] * 3, atol=1)
+
+
+@pytest.mark.parametrize(
+    ('padding', 'fields'), [(-32768, {}), (-2000, {'PixelPaddingValue': -2000})]
+)
+def test_padding_takes_no_share_of_the_grey_levels(tmp_path, padding, fields):
+    pixels = np.array([[padding, padding, 100, 151, 355]], np.int16)
+    path = save_dicom(tmp_path / 'a.dcm', pixels, **fields)
+    assert read_image(path)[0, :, 0].tolist() == [0, 0, 0, 51, 255]
+
+
+@pytest.mark.parametrize('scope', ['Shared', 'PerFrame'])
+def test_settings_in_a_functional_group(tmp_path, scope):
+    group, window, rescale = (pydicom.Dataset() for _ in range(3))
+    window.update(dict(WindowCenter=1500.5, WindowWidth=1001))
+    rescale.update(dict(RescaleSlope=2, RescaleIntercept=-1000))
+    group.update(dict(FrameVOILUTSequence=[window], PixelValueTransformationSequence=[rescale]))
+    path = save_dicom(tmp_path / 'a.dcm', VALUES, **{f'{scope}FunctionalGroupsSequence': [group]})
+    assert read_image(path)[0, :, 0].tolist() == [0, 0, 102, 255, 255]
 
 
 def test_a_voi_lut_wins_over_the_window(tmp_path):

@@ -113,7 +113,7 @@ def test_damage_that_only_decoding_shows_stops_testing_but_not_training(folder, 
         ('nowhere', 'does not exist'),
         ('text', 'found no images'),
         ('text/notes.txt', '1 of 1 images'),
-        ('results.json', 'not a COCO file'),
+        ('results.json', 'not a COCO annotation file'),
         ('twice.json', 'more than once'),
         ([], 'found no images'),
     ],
@@ -146,3 +146,12 @@ def test_load_image_takes_a_window(tmp_path):
     assert LoadImage(window=[0, 510])({'img_path': path})['img'][0, :, 0].tolist() == [50, 150]
     with pytest.raises(InputError, match='low < high'):
         LoadImage(window=(400, 40))
+
+
+def test_a_strip_is_skipped_and_a_latin_1_name_is_read(folder, log):
+    save(folder / 'strip.png', np.zeros((1, 1000), np.uint8))
+    (folder / '0.png').rename(folder / os.fsdecode(b'caf\xe9.png'))
+    save(folder / os.fsdecode(b'vid\xe9.png'), '')
+    dataset = UnlabeledDataset(folder, [LoadImage()])
+    assert [dataset[index]['img'].shape for index in range(len(dataset))] == [(96, 128, 3)] * 4
+    assert b'strip.png: 1000 x 1 is too thin' in log.text.encode()

@@ -1,3 +1,7 @@
+import os
+from fractions import Fraction
+
+import av
 import cv2
 import numpy as np
 import pytest
@@ -30,6 +34,38 @@ def test_frames_are_taken_at_the_asked_rate(tmp_path):
     frames = extract_frames(video, tmp_path / 'out', fps=2)
     assert [position(frame) for frame in frames] == [0, 20, 40, 60, 80, 100]
     assert len(extract_frames(video, tmp_path / 'every', fps=1000)) == 30
+
+
+def record(path, times, codec='libvpx', rotation=0):
+    """Frame `n` has the object at `2 * n` and is shown at `times[n]`, under a false frame rate."""
+    with av.open(str(path), 'w') as file:
+        stream = file.add_stream(codec, rate=1000, width=256, height=144)
+        stream.set_display_rotation(rotation)
+        for number, time in enumerate(times):
+            pixels = np.full((144, 256, 3), 100, np.uint8)
+            pixels[60:76, 2 * number : 2 * number + 8] = 230
+            frame = av.VideoFrame.from_ndarray(pixels)
+            frame.pts, frame.time_base = round(1000 * time), Fraction(1, 1000)
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    return path
+
+
+def test_frames_are_taken_by_their_timestamps(tmp_path):
+    steady = record(tmp_path / os.fsdecode(b'caf\xe9.webm'), np.arange(100) / 5)
+    assert len(extract_frames(steady, tmp_path / 'steady')) == 40
+    uneven = record(tmp_path / 'b.webm', [*np.arange(10) / 10, *(5 + np.arange(10) / 20)])
+    frames = extract_frames(uneven, tmp_path / 'uneven')
+    assert [position(frame) for frame in frames] == [0, 10, 20]
+
+
+@pytest.mark.parametrize('rotation', [90, 180, -90])
+def test_a_phones_video_is_turned_as_opencv_turns_it(tmp_path, rotation):
+    video = record(tmp_path / 'a.mp4', [0, 0.1], 'mpeg4', rotation)
+    (frame,) = extract_frames(video, tmp_path / 'out')
+    expected = cv2.VideoCapture(str(video)).read()[1]
+    assert expected.shape[0] == (144 if rotation == 180 else 256)
+    np.testing.assert_allclose(cv2.imread(str(frame)), expected, atol=30)
 
 
 def test_a_wait_at_a_red_light_gives_one_frame(tmp_path):

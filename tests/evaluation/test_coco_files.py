@@ -7,7 +7,7 @@ import pytest
 from evaluation.scenes import A, B, annotations, random_scene, result
 
 from mmsfdaca.apis.evaluate import evaluate
-from mmsfdaca.coco import as_results
+from mmsfdaca.coco import as_results, category_ids
 from mmsfdaca.errors import InputError
 
 
@@ -54,7 +54,19 @@ def windows_annotations(gt, results):
     name_results('val/{}.png'.format)(gt, results)
 
 
+def stems_for_ids(gt, results):
+    each(gt['images'], file_name=lambda name: name.replace('/', '/road_'))
+    each(results, image_id='road_{}'.format)
+
+
+def label_studio_storage(gt, results):
+    each(gt['images'], file_name=lambda name: f'..\\media\\upload\\4\\cb0618f6-{name[4:]}')
+    name_results('images/{}.png'.format)(gt, results)
+
+
 UNTIDY = {
+    'stems for ids': stems_for_ids,
+    "Label Studio's storage paths": label_studio_storage,
     'string ids': renumber(str),
     'string ids on one side': renumber(str, in_results=False),
     'padded ids': renumber('{:04}'.format, in_results=False),
@@ -138,7 +150,7 @@ def test_file_names_match_by_whole_parts_in_any_unicode_form(save):
     for image, name in zip(gt['images'], ['caf\u00e9/1.png', 'caf\u00e9/11.png', 'bar/1.png']):
         image['file_name'] = name
     assert evaluate(save(gt), [result(9, A, 1, file_name='./cafe\u0301/1.png')])['mAP'] == 100
-    with pytest.raises(InputError, match=r'1\.png are ambiguous: .*/1\.png, bar/1\.png'):
+    with pytest.raises(InputError, match=r'1\.png is ambiguous: .*/1\.png, bar/1\.png'):
         evaluate(save(gt), [result(1, A, 1, file_name='1.png')])
 
 
@@ -148,6 +160,7 @@ def test_file_names_match_by_whole_parts_in_any_unicode_form(save):
         ([result(8, A, 1), result(9, A, 1)], 'no image with the image_id 8, 9'),
         ([result(1, A, 1, file_name='x.png')], r'no image with the file_name x\.png'),
         ([result(1, A, 1, file_name=f'{top}/val/1.png') for top in 'ab'], 'both fit val/1.png'),
+        ([result(1, A, 1, file_name='train/1.png')], 'no image with the file_name train'),
         ([result(1, A, 1, file_name='1.png'), result(1, A, 1)], 'entry 2 has no "file_name"'),
         ([result(1, A, 1, category_id=0)], 'may be off by one'),
         ([result(1, A, 1, category_id=5)], r"none of the model's classes \(id 5\)"),
@@ -158,7 +171,8 @@ def test_file_names_match_by_whole_parts_in_any_unicode_form(save):
         ([result(1, A, 1), result(1, [1, 2, 3], 1)], r'entry 2 is \[1, 2, 3\], not 4 finite'),
         ([result(1, [9, 9, -3, 4], 1)], 'no negative size'),
         ([[1, 0, 0, 10, 10, 0.9, 1]], 'must be a list of objects'),
-        (annotations([]), 'must be a list of objects'),
+        ({'boxes': []}, 'must be a list of objects'),
+        (annotations([(1, A)]), 'entry 1 has no "score"'),
     ],
 )
 def test_bad_results_are_named(save, results, message):
@@ -180,3 +194,47 @@ def test_bad_results_are_named(save, results, message):
 def test_bad_annotations_are_named(save, gt, message):
     with pytest.raises(InputError, match=message):
         evaluate(save(gt), [])
+
+
+def test_numbers_that_are_both_ids_and_stems_need_saying(save):
+    gt = annotations([(1, A), (2, B)], images=2)
+    gt['images'][0]['file_name'], gt['images'][1]['file_name'] = '002.png', '001.png'
+    results = [result(2, A, 0.9), result(1, B, 0.9)]
+    with pytest.raises(InputError, match=r'2 is the id of 001\.png but the stem of 002\.png'):
+        evaluate(save(gt), results)
+    assert evaluate(save(gt), results, image_id='stem')['mAP'] == 100
+    assert evaluate(save(gt), results, image_id='id')['mAP'] == 0
+
+
+def test_results_as_a_whole_coco_file_go_by_its_names(save):
+    boxes = [(1, A, {'score': 0.9}), (2, B, {'score': 0.8, 'category_id': 2})]
+    gt, found = (annotations(boxes, images=2, classes=['car', 'bus']) for _ in range(2))
+    renumber(lambda number: 2 - number)(found, [])
+    assert evaluate(save(gt), save(found, 'found.json'))['AP'] == {'car': 100, 'bus': 100}
+
+
+def test_results_numbered_from_1_are_refused_for_categories_from_0(save):
+    gt = annotations([(1, A), (1, B, {'category_id': 2})], classes=['car', 'bus'])
+    renumber(lambda number: number - 1)(gt, [])
+    with pytest.raises(InputError, match=r'start at 1.*off by one'):
+        evaluate(save(gt), [result(0, A, 1), result(0, B, 1, category_id=2)])
+
+
+def test_roboflows_placeholder_category_is_no_class(save):
+    gt = annotations([(1, A), (1, B, {'category_id': 2})], classes=['car', 'bus'])
+    gt['categories'] = [{'id': 0, 'name': 'car', 'supercategory': 'none'}] + [
+        {**category, 'supercategory': 'car'} for category in gt['categories']
+    ]
+    assert category_ids(save(gt), ['Bus', 'dog', 'car', 'cat']) == [2, 3, 1, 4]
+    summary = evaluate(save(gt), [result(1, A, 1), result(1, B, 1, category_id=2)], metric='ap')
+    assert (summary['mAP'], summary['warnings']) == (100, [])
+    with pytest.raises(InputError, match='off by one'):
+        evaluate(save(gt), [result(1, A, 1, category_id=0), result(1, B, 1)])
+
+
+def test_warnings_tell_of_joined_classes_and_rotation_but_name_no_path(save):
+    turned = {'category_id': 2, 'attributes': {'rotation': 30.0}}
+    gt = annotations([(1, [-9, 0, 20, 9]), (1, B, turned)], classes=['car', 'Car'])
+    text = json.dumps(evaluate(save(gt, 'Jane.json'), [result(1, B, 1)]))
+    assert 'one name: car, Car' in text and 'rotation: 1' in text and 'cut to the edge' in text
+    assert 'Jane' not in text

@@ -108,7 +108,7 @@ def test_images_of_a_folder_match_the_file_by_name_and_a_subset_is_reported(save
     second = samples(gt, [result(2, B, 0.9)])[1]
     second.set_metainfo({'img_id': 1})
     assert score([second], ('car',), metrics=[APMetric], ann_file=save(gt))['mAP'] == 100
-    assert 'only 1 of the 3 images' in logged_warnings()[0]
+    assert 'only 1 of the 3 annotated images' in logged_warnings()[0]
 
 
 def test_froc_metric_classifies_patients_and_keeps_its_curve(save, tmp_path):
@@ -127,7 +127,7 @@ def test_mistakes_in_a_config_are_named(save):
     found = samples(gt, [result(1, A, 0.9, category_id=2)])
     with pytest.raises(InputError, match='names 1 classes, but labels go up to 1'):
         score(found, ('car',))
-    with pytest.raises(InputError, match=r'does not list these images: /data/val/2\.png'):
+    with pytest.raises(InputError, match=r'no image with the file_name /data/val/2\.png'):
         score(found, ('car', 'bus'), ann_file=save(annotations([(1, A)])))
     with pytest.raises(InputError, match='more than once'):
         score(found * 2, ('car', 'bus'), ann_file=save(gt))

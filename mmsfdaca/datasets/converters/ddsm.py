@@ -40,8 +40,8 @@ class Lesion(NamedTuple):
 
 
 def plan(raw_dir: Path, lesions: Sequence[str] = ('mass', 'calc')) -> Plan:
-    if splits := read_voc_release(raw_dir, r'(P_\d{5}|[A-D]_\d{4})'):
-        return keep_patients_apart(Plan('ddsm', [MALIGNANT], splits))
+    if release := read_voc_release('ddsm', raw_dir, r'(P_\d{5}|[A-D]_\d{4})'):
+        return keep_patients_apart(release)
     views: defaultdict[str, list[Lesion]] = defaultdict(list)
     split_of = {}
     for part, split in _SPLITS.items():  # test comes last, so it wins a view that is in both

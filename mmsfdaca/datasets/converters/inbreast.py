@@ -3,6 +3,7 @@
 import plistlib
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mmsfdaca.datasets.converters.layout import files_under, find, require_files
@@ -27,8 +28,8 @@ _LESIONS = {
 
 
 def plan(raw_dir: Path, labels: Path | None = None, val_share: float = 0.3, seed: int = 0) -> Plan:
-    if not labels and (splits := read_voc_release(raw_dir, _PATIENT)):
-        return Plan('inbreast', [MALIGNANT], _keeping_listed_train(splits), _PUBLISHED)
+    if not labels and (release := read_voc_release('inbreast', raw_dir, _PATIENT)):
+        return replace(release, splits=_keeping_listed_train(release.splits), published=_PUBLISHED)
     samples = _samples(raw_dir, labels)
     splits = split_by_patient(samples, val_share, seed)
     notes = [] if labels else ["The published boxes are Ribli's; pass that table with --labels"]

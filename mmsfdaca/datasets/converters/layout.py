@@ -1,17 +1,14 @@
 """Finding a download's parts, wherever its archives were unpacked."""
 
 import glob
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from mmsfdaca.datasets.converters.plan import Sample
+from mmsfdaca.coco.paths import FileIndex
 from mmsfdaca.datasets.listing import file_names, image_names
 from mmsfdaca.errors import InputError, some_of
 
 _MAX_DEPTH = 3
-_SPLIT_FOLDER = re.compile(r'(train|val|test)(ing|id|idation|\d{4})?', re.IGNORECASE)
 
 
 def find(root: Path, *patterns: str, hint: str = '') -> Path:
@@ -55,40 +52,11 @@ def require_files(paths: Iterable[Path], what: str) -> None:
         raise InputError(f'looked for {what} and missed {len(missing)}: {some_of(missing, 3)}')
 
 
-def splits_by_folder(samples: Sequence[Sample], root: Path) -> dict[str, list[Sample]]:
-    """Sort samples by a folder such as `val`, `valid` or `val2017`; the rest are `train`."""
-    splits = defaultdict(list)
-    for sample in samples:
-        matches = map(_SPLIT_FOLDER.fullmatch, sample.image.relative_to(root).parts[:-1])
-        splits[next((match[1].lower() for match in matches if match), 'train')].append(sample)
-    return dict(splits)
-
-
-class FileIndex:
-    """Finds files the way that label files name them: by any tail of the path, suffix or not."""
-
-    def __init__(self, paths: Iterable[Path], root: Path) -> None:
-        self.root = root
-        self._whole: defaultdict[str, set[Path]] = defaultdict(set)
-        self._tails: defaultdict[str, set[Path]] = defaultdict(set)
-        for path in paths:
-            relative = path.relative_to(root)
-            for parts in (relative.parts, relative.with_suffix('').parts):
-                self._whole['/'.join(parts)].add(path)
-                for start in range(1, len(parts)):
-                    self._tails['/'.join(parts[start:])].add(path)
-
-    def __contains__(self, name: str) -> bool:
-        return bool(self._matches(name))
-
-    def find(self, name: str, named_in: object) -> Path:
-        matches = self._matches(name)
-        if not matches:
-            raise InputError(f'{named_in}: looked for the image {name!r} under {self.root} in vain')
-        if len(matches) > 1:
-            raise InputError(f'{named_in}: {name!r} could be any of {some_of(matches)}')
-        return matches[0]
-
-    def _matches(self, name: str) -> list[Path]:
-        name = name.replace('\\', '/').removeprefix(f'{self.root.as_posix()}/').removeprefix('./')
-        return sorted(self._whole.get(name) or self._tails.get(name) or ())
+def images_named(rows: Sequence[tuple[str, str]], images: Sequence[Path], root: Path) -> list[Path]:
+    """The image that each row means. A row is a place in a label file, and the name there."""
+    index = FileIndex(image.relative_to(root).as_posix() for image in images)
+    positions = index.locate([name for _, name in rows], (place for place, _ in rows))
+    if -1 in positions:
+        place, name = rows[positions.index(-1)]
+        raise InputError(f'{place}: looked for the image {name!r} under {root} in vain')
+    return [images[position] for position in positions]

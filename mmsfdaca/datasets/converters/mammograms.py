@@ -65,20 +65,19 @@ def patient_in(name: str, pattern: str) -> str | None:
     return match[1] if match else None
 
 
-def read_voc_release(raw_dir: Path, patient_pattern: str) -> dict[str, list[Sample]] | None:
+def read_voc_release(name: str, raw_dir: Path, patient_pattern: str) -> Plan | None:
     """Grounded Teacher's copy of a mammogram set, if that is what `raw_dir` holds."""
     if not find_if_there(raw_dir, 'JPEGImages'):
         return None
-    splits = voc.read_splits(raw_dir, _read_voc_labels)
-    if pooled := splits.pop('trainval', None):
-        splits = {'train': pooled} | splits
-    return {
-        split: [
+    plan = voc.read_dataset(Plan(name, [MALIGNANT], {}), raw_dir, _read_voc_labels)
+    if pooled := plan.splits.pop('trainval', None):
+        plan.splits = {'train': pooled} | plan.splits
+    for samples in plan.splits.values():
+        samples[:] = (
             sample._replace(patient=patient_in(sample.image.name, patient_pattern))
             for sample in samples
-        ]
-        for split, samples in splits.items()
-    }
+        )
+    return plan
 
 
 def _read_voc_labels(path: Path, size: Size) -> Labels:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Size = tuple[int, int]
 """Width and height."""
@@ -59,7 +59,7 @@ class Plan:
     Attributes:
         classes: In the order of their ids; boxes of other names are left out. None keeps all.
         published: For each split, the published number of `images` and of boxes of each class.
-        info: Facts for the files' `info`, beside the options.
+        info: What the files record under `info`.
         notes: Messages for the user.
     """
 
@@ -67,5 +67,12 @@ class Plan:
     classes: Sequence[str] | None
     splits: dict[str, list[Sample]]
     published: Mapping[str, Mapping[str, int | str]] = field(default_factory=dict)
-    info: dict[str, str] = field(default_factory=dict)
+    info: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def png_folder(self) -> str:
+        return f'{self.name}_images'
+
+    def file_of(self, split: str) -> str:
+        return f'{self.name}_{split}.json'

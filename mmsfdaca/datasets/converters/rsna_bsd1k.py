@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from mmsfdaca.coco import Annotations, read_annotations
-from mmsfdaca.datasets.converters.layout import FileIndex, find, images_under
+from mmsfdaca.datasets.converters.layout import find, images_named, images_under
 from mmsfdaca.datasets.converters.mammograms import (
     MALIGNANT,
     keep_patients_apart,
@@ -12,6 +12,7 @@ from mmsfdaca.datasets.converters.mammograms import (
     read_voc_release,
 )
 from mmsfdaca.datasets.converters.plan import Box, Labels, Plan, Sample
+from mmsfdaca.datasets.converters.splits import usual_split
 from mmsfdaca.errors import InputError
 
 # The challenge stores PATIENT/IMAGE.dcm, which copies flatten to PATIENT_IMAGE.png.
@@ -23,29 +24,30 @@ _FILES = {
 
 
 def plan(raw_dir: Path) -> Plan:
-    notes = ['Published for the whole set: 1,000 images, 200 of them with a malignant lesion']
-    splits = read_voc_release(raw_dir, _PATIENT)
-    if not splits:
-        files = {split: find(raw_dir, *names) for split, names in _FILES.items()}
-        train, val = map(read_annotations, files.values())
-        notes += [*train.warnings, *val.warnings]
-        index = FileIndex(images_under(raw_dir), raw_dir)
-        val_paths = _image_paths(val, 'val', index, {})
-        # `full` may repeat val's images; those names mean val's files, even if train has copies.
-        known = val_paths if files['train'].stem.endswith('full') else {}
-        train_paths = _image_paths(train, 'train', index, known)
-        splits = {'train': _samples(train, train_paths), 'val': _samples(val, val_paths)}
-    return keep_patients_apart(Plan('rsna-bsd1k', [MALIGNANT], splits, notes=notes))
+    plan = read_voc_release('rsna-bsd1k', raw_dir, _PATIENT) or _read_coco_release(raw_dir)
+    plan.notes.append('Published for the whole set: 1,000 images, 200 with a malignant lesion')
+    return keep_patients_apart(plan)
+
+
+def _read_coco_release(raw_dir: Path) -> Plan:
+    files = {split: find(raw_dir, *names) for split, names in _FILES.items()}
+    train, val = map(read_annotations, files.values())
+    images = images_under(raw_dir)
+    val_paths = _image_paths(val, 'val', images, raw_dir, {})
+    # `full` may repeat val's images; those names mean val's files, even if train has copies.
+    known = val_paths if files['train'].stem.endswith('full') else {}
+    train_paths = _image_paths(train, 'train', images, raw_dir, known)
+    splits = {'train': _samples(train, train_paths), 'val': _samples(val, val_paths)}
+    return Plan('rsna-bsd1k', [MALIGNANT], splits, notes=train.warnings + val.warnings)
 
 
 def _image_paths(
-    coco: Annotations, split: str, index: FileIndex, known: dict[str, Path]
+    coco: Annotations, split: str, images: list[Path], root: Path, known: dict[str, Path]
 ) -> dict[str, Path]:
-    paths = {}
-    for name in (image['file_name'] for image in coco.images):
-        guesses = (guess for guess in (f'{split}/{name}', f'{split}2017/{name}') if guess in index)
-        paths[name] = known.get(name) or index.find(next(guesses, name), coco.source)
-    return paths
+    """An image in the split's own folder wins over one of the same name elsewhere."""
+    own = {image.name: image for image in images if usual_split(image.parent.name) == split} | known
+    rest = [image['file_name'] for image in coco.images if image['file_name'] not in own]
+    return own | dict(zip(rest, images_named([(coco.source, name) for name in rest], images, root)))
 
 
 def _samples(coco: Annotations, paths: dict[str, Path]) -> list[Sample]:

@@ -9,7 +9,7 @@ from mmsfdaca.datasets.converters.plan import Labels, Plan, Size
 
 def plan(raw_dir: Path) -> Plan:
     images, labels = find(raw_dir, 'JPEGImages'), find(raw_dir, 'Annotations')
-    samples = voc.pair_up(images, labels, _read_labels)
+    samples = list(voc.read_samples(images, labels, _read_labels).values())
     require_files((labels / f'{sample.image.stem}.xml' for sample in samples), "the images' labels")
     return Plan(
         'sim10k', ['car'], {'train': samples}, {'train': {'images': 10000, 'car': 'about 58,000'}}

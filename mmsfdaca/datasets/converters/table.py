@@ -5,6 +5,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from mmsfdaca.errors import one_line
+
 
 def print_summary(summary: dict[str, Any]) -> None:
     splits = summary['splits']
@@ -18,12 +20,12 @@ def print_summary(summary: dict[str, Any]) -> None:
             table.add_column('published', justify='right', style='dim')
             columns.append([_cell(counts['published'].get(row, '')) for row in ours])
     for row in zip(ours, *columns):
-        table.add_row(*row)
+        table.add_row(*map(one_line, row))
 
     console = Console(markup=False, emoji=False, highlight=False)
     console.print(table)
     for line in (*summary['notes'], *(f'Wrote {counts["file"]}' for counts in splits.values())):
-        console.print(line, soft_wrap=True)
+        console.print(one_line(line), soft_wrap=True)
 
 
 def _cell(count: int | str) -> str:

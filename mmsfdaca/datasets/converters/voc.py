@@ -1,25 +1,25 @@
 """Any dataset in Pascal VOC's XML, in VOC's own folders or with each file beside its image."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 from mmsfdaca.datasets.converters.layout import (
-    FileIndex,
     files_under,
     find,
     find_if_there,
+    images_named,
     images_under,
-    splits_by_folder,
 )
+from mmsfdaca.datasets.converters.pairing import Reader, pair_up, samples_of
 from mmsfdaca.datasets.converters.plan import Box, Labels, Plan, Sample, Size
+from mmsfdaca.datasets.converters.splits import add_splits, usual_split
 from mmsfdaca.datasets.converters.text import number, parsing, read_lines
-from mmsfdaca.errors import InputError
+from mmsfdaca.errors import InputError, some_of
 
-UNLABELLED = Labels(remarks=['there is no label file, so no box was written'])
-
-Reader = Callable[[Path, Size], Labels]
+_PRESENCE = re.compile(r'\s+(-1|0|1)$')
 
 
 def read_labels(path: Path, size: Size) -> Labels:
@@ -43,43 +43,50 @@ def read_labels(path: Path, size: Size) -> Labels:
         round(number(root.findtext(f'size/{side}', '').strip() or '0', f'{path}, <{side}>'))
         for side in ('width', 'height')
     )
-    return Labels(boxes, drawn_on=(width, height) if width and height else None)
+    turns = root.findall("object/attributes/attribute[name='rotation']/value")  # CVAT's
+    is_rotated = any(number(turn.text or '0', path) for turn in turns)
+    remarks = ['a rotated box was read without its rotation'] * is_rotated
+    return Labels(boxes, (width, height) if width and height else None, remarks)
 
 
 def plan(raw_dir: Path, classes: Sequence[str] | None = None) -> Plan:
-    return Plan('voc', classes, read_splits(raw_dir, read_labels))
+    return read_dataset(Plan('voc', classes, {}), raw_dir, read_labels)
 
 
-def read_splits(raw_dir: Path, read: Reader) -> dict[str, list[Sample]]:
+def read_dataset(plan: Plan, raw_dir: Path, read: Reader) -> Plan:
     """Split by the lists in `ImageSets/Main` or, with none, by folder names."""
     if find_if_there(raw_dir, 'JPEGImages'):
         images, labels = find(raw_dir, 'JPEGImages'), find(raw_dir, 'Annotations')
     else:
         images = labels = raw_dir
-    samples = {sample.image: sample for sample in pair_up(images, labels, read)}
-    index = FileIndex(samples, images)
-    splits = {
-        split: [samples[index.find(line, place)] for place, line in read_lines(path)]
-        for split in ('train', 'val', 'trainval', 'test')
-        if (path := find_if_there(raw_dir, f'ImageSets/Main/{split}.txt'))
+    samples = read_samples(images, labels, read)
+    lists = find_if_there(raw_dir, 'ImageSets/Main')
+    listed = {
+        subset: images_named(rows, list(samples), images)
+        for subset, rows in (_read_lists(lists) if lists else {}).items()
     }
-    listed = {split: members for split, members in splits.items() if members}
-    return listed or splits_by_folder(list(samples.values()), images)
+    return add_splits(plan, samples, listed, images)
 
 
-def pair_up(images: Path, labels: Path, read: Reader) -> list[Sample]:
+def read_samples(images: Path, labels: Path, read: Reader) -> dict[Path, Sample]:
     """Pair by path or stem, never by `<filename>`, which is often stale."""
     image_files, label_files = images_under(images), files_under(labels, '.xml')
     if not label_files:
         raise InputError(f'looked for VOC .xml files under {labels} and found none')
-    index = FileIndex(image_files, images)
-    label_of: dict[Path, Path] = {}
-    for path in label_files:
-        name = path.relative_to(labels).with_suffix('').as_posix()
-        image = index.find(name if name in index else path.stem, path)
-        if label_of.setdefault(image, path) != path:
-            raise InputError(f'both {label_of[image]} and {path} label {image}')
-    return [
-        Sample(image, partial(read, label_of[image]) if image in label_of else UNLABELLED)
-        for image in image_files
-    ]
+    label_of = pair_up(image_files, label_files, images)
+    if stray := sorted(set(label_files) - set(label_of.values())):
+        raise InputError(f'looked under {images} in vain for the images of {some_of(stray, 3)}')
+    return samples_of(image_files, label_of, read)
+
+
+def _read_lists(folder: Path) -> dict[str, list[tuple[str, str]]]:
+    """`SUBSET.txt` lists images. `CLASS_SUBSET.txt` adds a flag to each, and is all VoTT writes."""
+    plain = {}
+    by_class: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for path in files_under(folder, '.txt'):
+        rows, subset = read_lines(path), path.stem.rpartition('_')[2]
+        if usual_split(path.stem) or not all(_PRESENCE.search(line) for _, line in rows):
+            plain[path.stem] = rows
+        elif rows and usual_split(subset):
+            by_class[subset] += [(place, _PRESENCE.sub('', line)) for place, line in rows]
+    return by_class | plain

@@ -7,17 +7,16 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import cv2
 
-from mmsfdaca.datasets.converters.layout import require_files
+from mmsfdaca.coco.names import distinct_classes, locate_classes
 from mmsfdaca.datasets.converters.plan import Box, Plan, Sample, Size
 from mmsfdaca.datasets.images import is_dicom, read_header, read_image
 from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.errors import some_of
-from mmsfdaca.files import refuse_to_overwrite, write_json
+from mmsfdaca.files import write_json
 
 
 class Converted(NamedTuple):
@@ -26,20 +25,15 @@ class Converted(NamedTuple):
     remarks: list[str]
 
 
-def write_coco(
-    plan: Plan, out: Path, info: dict[str, Any], overwrite: bool, workers: int | None
-) -> dict[str, Any]:
-    """Write the files and return their counts and the notes for the user."""
+def write_coco(plan: Plan, out: Path, drafts: Path, workers: int | None) -> dict[str, Any]:
+    """Write into `drafts` what belongs in `out`, and return the counts and the user's notes."""
     samples = {sample.image: sample for split in plan.splits.values() for sample in split}
     paths = sorted(samples)
-    files = {split: out / f'{plan.name}_{split}.json' for split in plan.splits}
-    png_folder = out / f'{plan.name}_images'
-    refuse_to_overwrite(*files.values(), png_folder, overwrite=overwrite)
-    require_files(paths, 'the labelled images')
-    out.mkdir(parents=True, exist_ok=True)
-
     ordered = [samples[path] for path in paths]
-    converted = dict(zip(paths, _convert_all(ordered, png_folder, workers)))
+    convert = partial(_convert, png_folder=out.resolve() / plan.png_folder, drafts=drafts)
+    with ProcessPoolExecutor(workers, initializer=cv2.setNumThreads, initargs=(0,)) as pool:
+        results = pool.map(convert, ordered, count(1), chunksize=1 + len(paths) // 1000)
+        converted = dict(zip(paths, with_progress(results, 'Converting', len(paths)), strict=True))
     # A serial number, unlike a hash, cannot be traced back by trying every hospital number.
     pseudonyms: dict[str, str] = {}
     for sample in ordered:
@@ -47,35 +41,19 @@ def write_coco(
             pseudonym = pseudonyms.setdefault(sample.patient, f'patient-{len(pseudonyms) + 1:05d}')
             converted[sample.image].image['patient_id'] = pseudonym
 
-    found = Counter(box.name for item in converted.values() for box in item.boxes)
-    classes = sorted(found) if plan.classes is None else plan.classes
+    classes, class_notes = _settle_classes(list(converted.values()), plan.classes)
     splits = {}
     for split, members in plan.splits.items():
         items = [converted[path] for path in sorted({sample.image for sample in members})]
-        write_json(files[split], {'info': info, **_coco(items, classes)})
+        info = plan.info | {'split': split}
+        write_json(drafts / plan.file_of(split), {'info': info, **_coco(items, classes)})
         splits[split] = {
-            'file': str(files[split]),
+            'file': str(out / plan.file_of(split)),
             **_counts(items, classes),
             'published': dict(plan.published.get(split, {})),
         }
-    notes = [*plan.notes, *_remarks(converted), *_class_notes(found, classes)]
+    notes = [*plan.notes, *_remarks(converted), *class_notes]
     return {'name': plan.name, 'splits': splits, 'notes': notes}
-
-
-def _convert_all(samples: list[Sample], png_folder: Path, workers: int | None) -> list[Converted]:
-    out = png_folder.parent.resolve()
-    # The pictures wait in a draft folder, so that a failure leaves an earlier result as it was.
-    with (
-        TemporaryDirectory(prefix='.draft-', dir=out) as drafts,
-        ProcessPoolExecutor(workers, initializer=cv2.setNumThreads, initargs=(0,)) as pool,
-    ):
-        convert = partial(_convert, png_folder=out / png_folder.name, drafts=Path(drafts))
-        results = pool.map(convert, samples, count(1), chunksize=1 + len(samples) // 1000)
-        converted = list(with_progress(results, 'Converting', len(samples)))
-        for draft in list(Path(drafts).iterdir()):
-            png_folder.mkdir(exist_ok=True)
-            draft.replace(png_folder / draft.name)
-    return converted
 
 
 def _convert(sample: Sample, image_id: int, png_folder: Path, drafts: Path) -> Converted:
@@ -92,7 +70,7 @@ def _convert(sample: Sample, image_id: int, png_folder: Path, drafts: Path) -> C
     path = sample.image
     if is_dicom(path):
         path = png_folder / f'{sample.public_name or f"{image_id:06d}"}.png'
-        _save_png(sample.image, drafts / path.name)
+        _save_png(sample.image, drafts / png_folder.name / path.name)
     file_name = Path(os.path.relpath(path, png_folder.parent)).as_posix()
     image = {'id': image_id, 'file_name': file_name, 'width': width, 'height': height}
     return Converted(image, boxes, remarks)
@@ -108,6 +86,7 @@ def _save_png(dicom: Path, png: Path) -> None:
     """Pixels alone: no header field goes with them, and they load faster than DICOM."""
     pixels = read_image(dicom)
     is_grey = (pixels == pixels[..., :1]).all()
+    png.parent.mkdir(exist_ok=True)
     cv2.imencode('.png', pixels[..., 0] if is_grey else pixels)[1].tofile(png)
 
 
@@ -154,6 +133,20 @@ def _remarks(converted: dict[Path, Converted]) -> list[str]:
     ]
 
 
-def _class_notes(found: Counter[str], classes: Sequence[str]) -> list[str]:
-    others = [f'{name} ({total:,})' for name, total in found.most_common() if name not in classes]
-    return [f'Boxes of other classes were left out: {some_of(others, 12)}'] if others else []
+def _settle_classes(
+    items: list[Converted], wanted: Sequence[str] | None
+) -> tuple[Sequence[str], list[str]]:
+    """Give the boxes one spelling of each class; return the classes, and notes on the others."""
+    found = Counter(box.name for item in items for box in item.boxes)
+    commonest_first = [name for name, _ in found.most_common()]
+    classes = sorted(distinct_classes(commonest_first)) if wanted is None else wanted
+    others = [name for name in commonest_first if name not in classes]
+    respelt = {
+        name: classes[at] for name, at in zip(others, locate_classes(others, classes)) if at >= 0
+    }
+    for item in items if respelt else ():
+        item.boxes[:] = (box._replace(name=respelt.get(box.name, box.name)) for box in item.boxes)
+    notes = [f'Boxes of the class {old!r} were taken as {new!r}' for old, new in respelt.items()]
+    if left_out := [f'{name} ({found[name]:,})' for name in others if name not in respelt]:
+        notes.append(f'Boxes of other classes were left out: {some_of(left_out, 12)}')
+    return classes, notes
