@@ -9,7 +9,7 @@ from mmsfdaca.errors import InputError, some_of
 
 
 def class_key(name: str) -> str:
-    return unicodedata.normalize('NFC', name).strip().casefold()
+    return unicodedata.normalize('NFKC', name).strip().casefold()
 
 
 def distinct_classes(names: Iterable[str]) -> list[str]:

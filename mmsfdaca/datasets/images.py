@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     import pydicom
 
 MAX_PIXELS = 80_000_000
-MAX_ASPECT_RATIO = 200
 
 _FORMATS = ('JPEG', 'PNG', 'BMP', 'GIF', 'PPM', 'TIFF', 'WEBP', 'JPEG2000', 'AVIF')
 _END_MARKS = {
@@ -80,14 +79,6 @@ def read_header(path: PathLike) -> Header:
             return Header(dicom.Columns, dicom.Rows, needs_own_loader=True)
         with _open_picture(path) as picture:
             return Header(*_upright_size(picture), needs_own_loader=_is_deep(picture, path))
-
-
-def usable_header(path: PathLike) -> Header:
-    """`read_header` that also refuses a strip so thin that resizing it could leave no pixels."""
-    width, height, _ = header = read_header(path)
-    if max(width, height) > MAX_ASPECT_RATIO * min(width, height):
-        raise UnreadableImage(path, f'{width} x {height} is too thin for a detector')
-    return header
 
 
 def needs_own_loader(path: PathLike) -> bool:

@@ -15,7 +15,7 @@ from mmengine.logging import print_log
 from mmsfdaca.coco import Annotations, read_annotations
 from mmsfdaca.coco.names import classes_in_common, locate_classes, rename_classes
 from mmsfdaca.coco.paths import image_paths
-from mmsfdaca.datasets.images import UnreadableImage, usable_header
+from mmsfdaca.datasets.listing import ListedImage, check_images
 from mmsfdaca.errors import InputError, some_of
 from mmsfdaca.files import PathLike
 
@@ -82,32 +82,16 @@ class LabeledDataset(BaseDetDataset):
         return locate_classes(names, classes)
 
     def _image_infos(self, annotations: Annotations) -> list[dict]:
-        infos, faults = [], []
-        names = [image['file_name'] for image in annotations.images]
+        ids, names = ([image[key] for image in annotations.images] for key in ('id', 'file_name'))
         paths = image_paths(Path(self.ann_file), names, self.image_root)
-        for image, path in zip(annotations.images, paths):
-            try:
-                header = usable_header(path)
-            except UnreadableImage as error:
-                faults.append(error)
-                continue
-            infos.append(
-                {
-                    'img_path': path,
-                    'img_id': image['id'],
-                    'file_name': image['file_name'],
-                    'width': header.width,
-                    'height': header.height,
-                    'instances': [],
-                }
-            )
+        infos, faults, _ = check_images(map(ListedImage, ids, names, paths))
         # Going on without them would score, or train on, another set than the one named.
         if faults:
             raise InputError(
                 f'{len(faults)} of {len(annotations.images)} images in {annotations.source} are '
-                f'unreadable: {some_of(faults, limit=3)}'
+                f'unreadable: {some_of(faults.values(), limit=3)}'
             )
-        return infos
+        return [dict(info, instances=[]) for info in infos]
 
 
 @TRANSFORMS.register_module()

@@ -1,14 +1,14 @@
 """Finding the images that a user means: in a folder, a list or a COCO file. No torch."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from mmsfdaca.coco.annotations import read_coco
 from mmsfdaca.coco.paths import image_paths
 from mmsfdaca.coco.records import Records
-from mmsfdaca.datasets.images import is_dicom
+from mmsfdaca.datasets.images import UnreadableImage, is_dicom, read_header
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike, is_drawing
 
@@ -18,6 +18,7 @@ IMAGE_SUFFIXES = (
     # These cannot be read, but are listed so that they are reported, not passed over in silence.
     *('.heic', '.heif', '.jxl', '.exr', '.dng'),
 )
+_MAX_ASPECT_RATIO = 200  # resizing a thinner strip could leave it no pixels
 _SYSTEM_NAMES = {'__MACOSX', '@eaDir', '$RECYCLE.BIN', 'DICOMDIR'}
 
 
@@ -46,6 +47,22 @@ def list_images(
     if source.suffix.lower() == '.json':
         return _coco_images(source, None if image_root is None else root / image_root)
     return _numbered([source.name], source.parent)
+
+
+def check_images(images: Iterable[ListedImage]) -> tuple[list[dict], dict[str, str], bool]:
+    """The usable images' entries, why each other is not, and whether any needs `LoadImage`."""
+    usable, skipped, needs_own_loader = [], {}, False
+    for image in images:
+        try:
+            width, height, is_unusual = read_header(image.img_path)
+            if max(width, height) > _MAX_ASPECT_RATIO * min(width, height):
+                raise UnreadableImage(image.img_path, f'{width} x {height} is too thin')
+        except UnreadableImage as error:
+            skipped[image.img_path] = str(error)
+        else:
+            usable.append(dict(image._asdict(), width=width, height=height))
+            needs_own_loader |= is_unusual
+    return usable, skipped, needs_own_loader
 
 
 def image_names(folder: PathLike) -> list[str]:

@@ -9,8 +9,8 @@ from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
-from mmsfdaca.datasets.images import UnreadableImage, usable_header
-from mmsfdaca.datasets.listing import ListedImage, list_images
+from mmsfdaca.datasets.images import UnreadableImage
+from mmsfdaca.datasets.listing import ListedImage, check_images, list_images
 from mmsfdaca.errors import InputError, some_of
 from mmsfdaca.files import PathLike
 
@@ -59,15 +59,7 @@ class UnlabeledDataset(BaseDataset):
 
     def load_data_list(self) -> list[dict]:
         listed = list_images(self.images, self.data_root, self.image_root)
-        usable = []
-        for image in listed:
-            try:
-                header = usable_header(image.img_path)
-            except UnreadableImage as error:
-                self.skipped[image.img_path] = str(error)
-            else:
-                usable.append(dict(image._asdict(), width=header.width, height=header.height))
-                self.needs_own_loader |= header.needs_own_loader
+        usable, self.skipped, self.needs_own_loader = check_images(listed)
         self._report(len(listed))
         return usable
 

@@ -140,6 +140,11 @@ def test_class_lists_that_differ_are_refused(run, raw):
         run('yolo', raw)
 
 
+def test_a_class_needs_a_name(run, raw):
+    with pytest.raises(InputError, match='a class with no name'):
+        run('yolo', lay_out(raw, ROBOFLOW, {'data.yaml': 'names:\n  0: cone\n  1:'}))
+
+
 def test_class_names_stay_text(run, raw):
     result = run('yolo', lay_out(raw, ROBOFLOW, {'data.yaml': 'names: [no, yes, 010, 1.10, null]'}))
     assert [*result.counts['val']['boxes']] == ['no', 'yes', '010', '1.10', 'null']

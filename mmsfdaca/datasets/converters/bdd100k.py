@@ -7,7 +7,7 @@ from typing import Any
 from mmsfdaca.datasets.converters.cityscapes import CLASSES, SPLITS
 from mmsfdaca.datasets.converters.layout import files_under, find, find_if_there
 from mmsfdaca.datasets.converters.plan import Box, Labels, Plan, Sample
-from mmsfdaca.datasets.converters.text import parsing
+from mmsfdaca.datasets.converters.text import number, parsing
 from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import read_json
@@ -69,7 +69,7 @@ def labels_of(frame: dict[str, Any]) -> Labels:
             category = item['category']
             name = (_NAMES | _IGNORE_REGIONS).get(category, category)
             crowd = category in _IGNORE_REGIONS or (item.get('attributes') or {}).get('crowd')
-            x1, y1, x2, y2 = (float(edges[edge]) for edge in ('x1', 'y1', 'x2', 'y2'))
+            x1, y1, x2, y2 = (number(str(edges[edge]), frame['name']) for edge in ('x1', 'y1', 'x2', 'y2'))
             # BDD100K's own tools count both end pixels.
             boxes.append(Box(name, x1, y1, x2 + 1, y2 + 1, bool(crowd)))
     return Labels(boxes)

@@ -36,7 +36,7 @@ class Settings:
         if path and self.is_yaml:
             with parsing(path):
                 # This loader makes only text, so that `no` and `010` stay the names they are.
-                self.values = dict(yaml.load(read_text(path), yaml.BaseLoader))
+                self.values = dict(yaml.load(read_text(path), yaml.BaseLoader) or {})
         elif path:
             pairs = (line.partition('#')[0].partition('=') for _, line in read_lines(path))
             self.values = {key.strip(): value.strip() for key, _, value in pairs}
@@ -48,6 +48,8 @@ class Settings:
                 if isinstance(names, dict):
                     by_number = {int(key): name for key, name in names.items()}
                     names = [by_number[index] for index in range(len(names))]
+                if not all(map(str.strip, names)):
+                    raise InputError(f'{self.path} has a class with no name')
                 return [name.strip() for name in names]
         named = self._locate(names) if names else None
         lists = (files_under(self.raw_dir, ending) for ending in _NAME_LISTS)
