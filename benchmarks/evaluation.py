@@ -25,8 +25,8 @@ from pycocotools.cocoeval import COCOeval
 from mmsfdaca.apis.evaluate import evaluate
 from mmsfdaca.coco import Annotations, Boxes
 from mmsfdaca.evaluation.average_precision import APOptions, AveragePrecision
-from mmsfdaca.evaluation.summary import figures_of
-from mmsfdaca.evaluation.trial import make_trial
+from mmsfdaca.evaluation.eval_set import make_eval_set
+from mmsfdaca.evaluation.summary import metrics_of
 from mmsfdaca.files import write_json
 
 CLASSES = [f'class{number}' for number in range(8)]
@@ -80,8 +80,8 @@ def save_scene(scene: Scene, folder: Path) -> tuple[Path, Path]:
 
 
 def our_map(scene: Scene, interpolation: str = 'all-point') -> float:
-    measure = AveragePrecision(make_trial(*scene), APOptions(0.5, interpolation))
-    return figures_of([measure])[('mAP',)]
+    measure = AveragePrecision(make_eval_set(*scene), APOptions(0.5, interpolation))
+    return metrics_of([measure])[('mAP',)]
 
 
 def load_coco(gt: Path, results: Path) -> tuple[COCO, COCO]:

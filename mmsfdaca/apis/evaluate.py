@@ -12,13 +12,13 @@ from mmsfdaca.evaluation.average_precision import APOptions, AveragePrecision
 from mmsfdaca.evaluation.bootstrap import Bootstrap
 from mmsfdaca.evaluation.classification import Classification, ClassificationOptions
 from mmsfdaca.evaluation.coco_ap import CocoAP
+from mmsfdaca.evaluation.eval_set import make_eval_set
 from mmsfdaca.evaluation.export import CSV_NAMES, export_csv
 from mmsfdaca.evaluation.froc import FROC, RATES, FROCOptions
 from mmsfdaca.evaluation.groups import group_images
 from mmsfdaca.evaluation.measure import Measure
 from mmsfdaca.evaluation.summary import summarise
 from mmsfdaca.evaluation.table import print_summary
-from mmsfdaca.evaluation.trial import make_trial
 from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite, write_json
 
 METRICS = ('ap', 'coco', 'center', 'froc')
@@ -75,14 +75,14 @@ def evaluate(
 
     def measure(run: Results) -> list[Measure]:
         predictions = read_results(run, annotations, image_id)
-        trial = make_trial(annotations, predictions, classes, class_map, model_classes)
+        eval_set = make_eval_set(annotations, predictions, classes, class_map, model_classes)
         measures: list[Measure] = [
-            AveragePrecision(trial, ap_options[name]) for name in ap_options if name in metrics
+            AveragePrecision(eval_set, ap_options[name]) for name in ap_options if name in metrics
         ]
         if 'coco' in metrics:
-            measures.append(CocoAP(trial))
+            measures.append(CocoAP(eval_set))
         if 'froc' in metrics:
-            measures += [FROC(trial, froc_options), Classification(trial, case_options)]
+            measures += [FROC(eval_set, froc_options), Classification(eval_set, case_options)]
         return measures
 
     measured = {name: measure(run) for name, run in zip(names, runs)}

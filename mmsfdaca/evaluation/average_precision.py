@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmsfdaca.errors import InputError, some_of
+from mmsfdaca.evaluation.eval_set import EvalSet
 from mmsfdaca.evaluation.matching import HitRule, match
-from mmsfdaca.evaluation.measure import Figures, Measure
-from mmsfdaca.evaluation.trial import Trial
+from mmsfdaca.evaluation.measure import Measure, Metrics
 
 # The recalls at which each variant reads the precision. They are spelt as in the reference
 # code, because a recall of exactly 0.3 falls short of the 0.30000000000000004 found there.
@@ -35,26 +35,26 @@ class APOptions:
 
     @property
     def rule(self) -> HitRule:
-        """Each variant matches as its own benchmark does, so that their figures can be compared."""
+        """Each variant matches as its own benchmark does, so that their metrics can be compared."""
         return HitRule(self.iou, self.iou is None or self.interpolation == '101-point')
 
 
 class AveragePrecision(Measure):
-    def __init__(self, trial: Trial, options: APOptions) -> None:
-        super().__init__(trial)
+    def __init__(self, eval_set: EvalSet, options: APOptions) -> None:
+        super().__init__(eval_set)
         self.options = options
         self.prefix = 'center_' if options.iou is None else ''
         hit = f'IoU {options.iou:g}' if options.iou else 'centre in box'
         self.title = f'{hit}, {options.interpolation}'
-        matches, predictions = match(trial, options.rule), trial.predictions
+        matches, predictions = match(eval_set, options.rule), eval_set.predictions
         self._rankings = []
-        for label in range(len(trial.classes)):
+        for label in range(len(eval_set.classes)):
             rows = np.flatnonzero((predictions.labels == label) & ~matches.ignored)
             self._rankings.append((predictions.images[rows], np.flatnonzero(matches.true[rows])))
 
     def curves(self, weights: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each class with a true box: the recall at each hit, and the best precision after."""
-        truth, classes = self.trial.truth, self.trial.classes
+        truth, classes = self.eval_set.truth, self.eval_set.classes
         totals = np.bincount(truth.labels, weights[truth.images], len(classes))
         curves = {}
         for name, total, (images, hits) in zip(classes, totals, self._rankings):
@@ -67,14 +67,14 @@ class AveragePrecision(Measure):
 
     def precisions(self, recalls: np.ndarray) -> dict[str, np.ndarray]:
         """Each class's precision at the given recalls."""
-        curves = self.curves(self.each_once)
+        curves = self.curves(self.unit_weights)
         return {name: _precision_at(recalls, *curve) for name, curve in curves.items()}
 
-    def figures(self, weights: np.ndarray) -> Figures:
+    def compute(self, weights: np.ndarray) -> Metrics:
         areas = {name: 100 * self._area(*curve) for name, curve in self.curves(weights).items()}
         mean = sum(areas.values()) / len(areas) if areas else np.nan
         return {(f'{self.prefix}mAP',): mean} | {
-            (f'{self.prefix}AP', name): areas.get(name, np.nan) for name in self.trial.classes
+            (f'{self.prefix}AP', name): areas.get(name, np.nan) for name in self.eval_set.classes
         }
 
     def protocol(self) -> dict[str, str]:
@@ -84,11 +84,11 @@ class AveragePrecision(Measure):
         return {f'{self.prefix}mAP': f'{self.options.interpolation}, {hit}, in percent'}
 
     def warnings(self) -> list[str]:
-        trial = self.trial
-        silent = np.setdiff1d(trial.truth.labels, trial.predictions.labels)
+        eval_set = self.eval_set
+        silent = np.setdiff1d(eval_set.truth.labels, eval_set.predictions.labels)
         if not len(silent):
             return []
-        names = some_of(trial.classes[label] for label in silent)
+        names = some_of(eval_set.classes[label] for label in silent)
         return [f'never predicted, and so counted in the mean with AP 0: {names}']
 
     def _area(self, recall: np.ndarray, precision: np.ndarray) -> float:

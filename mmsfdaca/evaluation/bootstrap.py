@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmsfdaca.evaluation.groups import Groups
-from mmsfdaca.evaluation.measure import Figures, Measure
+from mmsfdaca.evaluation.measure import Measure, Metrics
 
 FEWEST_GROUPS = 10
 
@@ -21,15 +21,15 @@ class Bootstrap:
     track: Callable[[range], Iterable] = iter  # may wrap the loop in a progress bar
 
     def sample(self, measures: Sequence[Measure]) -> dict[tuple[str, ...], np.ndarray]:
-        """The value of every figure in every draw. A single group would make all draws alike."""
+        """The value of every metric in every draw. A single group would make all draws alike."""
         if len(self.groups) == 1:
             return {}
         random, size = np.random.default_rng(self.seed), len(self.groups)
-        rows: list[Figures] = []
+        rows: list[Metrics] = []
         for _ in self.track(range(self.draws)):
             times_drawn = np.bincount(random.integers(size, size=size), minlength=size)
             weights = times_drawn[self.groups.of_image].astype(float)
-            rows.append(dict(pair for one in measures for pair in one.figures(weights).items()))
+            rows.append(dict(pair for one in measures for pair in one.compute(weights).items()))
         return {key: np.array([row[key] for row in rows]) for key in rows[0]}
 
     def protocol(self) -> str:
@@ -44,7 +44,7 @@ class Bootstrap:
         if len(self.groups) == 1:
             return [
                 f'there is no interval: all the images belong to one {self.groups.unit}, and one '
-                'group cannot show how the figures vary'
+                'group cannot show how the metrics vary'
             ]
         if len(self.groups) >= FEWEST_GROUPS:
             return []
@@ -55,6 +55,6 @@ class Bootstrap:
 
 
 def interval(draws: np.ndarray) -> list[float] | None:
-    """Draws that leave the figure undefined, such as those that miss a rare class, are skipped."""
+    """Draws that leave the metric undefined, such as those that miss a rare class, are skipped."""
     defined = draws[~np.isnan(draws)]
     return np.percentile(defined, [2.5, 97.5]).tolist() if len(defined) else None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmsfdaca.errors import InputError, some_of
+from mmsfdaca.evaluation.eval_set import EvalSet
 from mmsfdaca.evaluation.groups import GROUP_FIELDS, Groups, group_images
-from mmsfdaca.evaluation.measure import Figures, Measure, Sweep, ratio
-from mmsfdaca.evaluation.trial import Trial
+from mmsfdaca.evaluation.measure import Measure, Metrics, Sweep, ratio
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,17 @@ class ClassificationOptions:
 class Classification(Measure):
     """A case is positive if it has a true box. Its score is that of its highest prediction."""
 
-    def __init__(self, trial: Trial, options: ClassificationOptions) -> None:
-        super().__init__(trial)
+    def __init__(self, eval_set: EvalSet, options: ClassificationOptions) -> None:
+        super().__init__(eval_set)
         self.options = options
-        self.cases = cases = options.cases(trial.images)
+        self.cases = cases = options.cases(eval_set.images)
         scores = np.full(len(cases), -np.inf)
-        np.maximum.at(scores, cases.of_image[trial.predictions.images], trial.predictions.scores)
+        np.maximum.at(
+            scores, cases.of_image[eval_set.predictions.images], eval_set.predictions.scores
+        )
         order = np.argsort(-scores)
         self.sweep = Sweep(scores[order])
-        self._positive = np.isin(order, cases.of_image[trial.truth.images])
+        self._positive = np.isin(order, cases.of_image[eval_set.truth.images])
         # The images of a case are drawn together, so any one of them has the case's weight.
         self._images = np.unique(cases.of_image, return_index=True)[1][order]
 
@@ -54,18 +56,18 @@ class Classification(Measure):
         false, true = self._counts(weights)
         return ratio(false, false[-1]), ratio(true, true[-1])
 
-    def figures(self, weights: np.ndarray) -> Figures:
-        if not len(self.trial.predictions):
+    def compute(self, weights: np.ndarray) -> Metrics:
+        if not len(self.eval_set.predictions):
             return {('F1',): 0, ('AUC',): 0}
         false_rate, true_rate = self.curve(weights)
         area = (np.diff(false_rate) * (true_rate[1:] + true_rate[:-1])).sum() / 2
         last = np.count_nonzero(self.sweep.thresholds >= self.options.f1_threshold) - 1
         return {('F1',): self._f1(weights)[last], ('AUC',): area}
 
-    def operating_points(self) -> Figures:
+    def operating_points(self) -> Metrics:
         # No threshold calls a case with no prediction positive.
         real = np.isfinite(self.sweep.thresholds)
-        points = zip(self._f1(self.each_once)[real], self.sweep.thresholds[real])
+        points = zip(self._f1(self.unit_weights)[real], self.sweep.thresholds[real])
         best, threshold = max(points, default=(0, 0))
         return {('tuned_F1',): best, ('tuned_F1_threshold',): threshold}
 

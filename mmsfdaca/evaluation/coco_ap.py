@@ -1,4 +1,4 @@
-"""COCO's headline figure: 101-point AP, averaged over the IoUs from 0.5 to 0.95."""
+"""COCO's headline metric: 101-point AP, averaged over the IoUs from 0.5 to 0.95."""
 
 from dataclasses import replace
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from mmsfdaca.coco import Boxes
 from mmsfdaca.evaluation.average_precision import APOptions, AveragePrecision
-from mmsfdaca.evaluation.measure import Figures, Measure
-from mmsfdaca.evaluation.trial import Trial
+from mmsfdaca.evaluation.eval_set import EvalSet
+from mmsfdaca.evaluation.measure import Measure, Metrics
 
 IOUS = np.linspace(0.5, 0.95, 10)
 MAX_DETS = 100  # for each image and class
@@ -17,17 +17,17 @@ class CocoAP(Measure):
     prefix = 'coco_'
     title = 'IoU 0.5 to 0.95, 101-point'
 
-    def __init__(self, trial: Trial) -> None:
-        super().__init__(trial)
-        capped = replace(trial, predictions=_capped(trial.predictions, len(trial.classes)))
+    def __init__(self, eval_set: EvalSet) -> None:
+        super().__init__(eval_set)
+        capped = replace(eval_set, predictions=_capped(eval_set.predictions, len(eval_set.classes)))
         self.by_iou = [AveragePrecision(capped, APOptions(iou, '101-point')) for iou in IOUS]
 
     def precisions(self, recalls: np.ndarray) -> dict[str, np.ndarray]:
         curves = [one.precisions(recalls) for one in self.by_iou]
         return {name: np.mean([curve[name] for curve in curves], axis=0) for name in curves[0]}
 
-    def figures(self, weights: np.ndarray) -> Figures:
-        rows = [one.figures(weights) for one in self.by_iou]
+    def compute(self, weights: np.ndarray) -> Metrics:
+        rows = [one.compute(weights) for one in self.by_iou]
         means = {
             (self.prefix + key[0], *key[1:]): sum(row[key] for row in rows) / len(rows)
             for key in rows[0]

@@ -40,20 +40,20 @@ def _cell(value: object) -> object:
 
 
 def _points(measure: FROC | Classification) -> Iterator[tuple]:
-    columns = measure.sweep.thresholds, *measure.curve(measure.each_once)
+    columns = measure.sweep.thresholds, *measure.curve(measure.unit_weights)
     return zip(*(column.tolist() for column in columns))
 
 
 def _lesions(froc: FROC) -> Iterator[list]:
-    trial, truth = froc.trial, froc.trial.truth
+    eval_set, truth = froc.eval_set, froc.eval_set.truth
     for row, finder in enumerate(froc.matches.finders):
-        image = trial.images[truth.images[row]]
+        image = eval_set.images[truth.images[row]]
         x1, y1, x2, y2 = truth.corners[row].tolist()
         yield [
             image['id'],
             image['file_name'],
-            trial.classes[truth.labels[row]],
+            eval_set.classes[truth.labels[row]],
             *(round(value, 6) for value in (x1, y1, x2 - x1, y2 - y1)),
             int(finder >= 0),
-            trial.predictions.scores[finder].item() if finder >= 0 else '',
+            eval_set.predictions.scores[finder].item() if finder >= 0 else '',
         ]

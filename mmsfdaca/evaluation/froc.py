@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmsfdaca.errors import InputError, some_of
+from mmsfdaca.evaluation.eval_set import EvalSet
 from mmsfdaca.evaluation.matching import HitRule, match
-from mmsfdaca.evaluation.measure import Figures, Measure, Sweep, ratio
-from mmsfdaca.evaluation.trial import Trial
+from mmsfdaca.evaluation.measure import Measure, Metrics, Sweep, ratio
 
 RATES = (0.05, 0.3, 0.5, 1.0)
 
@@ -29,24 +29,24 @@ class FROCOptions:
 class FROC(Measure):
     """Hits follow the centre rule within each class; the classes then share one curve."""
 
-    def __init__(self, trial: Trial, options: FROCOptions) -> None:
-        super().__init__(trial)
+    def __init__(self, eval_set: EvalSet, options: FROCOptions) -> None:
+        super().__init__(eval_set)
         self.options = options
         self.rates = {str(float(rate)): rate for rate in sorted(options.rates)}
-        self.matches = matches = match(trial, HitRule())
-        self.sweep = Sweep(trial.predictions.scores)
+        self.matches = matches = match(eval_set, HitRule())
+        self.sweep = Sweep(eval_set.predictions.scores)
         self._false = ~matches.true & ~matches.ignored & (options.repeats_false | ~matches.repeat)
 
     def curve(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """False positives per image, and sensitivity, at each of `sweep.thresholds`."""
-        counts = weights[self.trial.predictions.images]
-        lesions = weights[self.trial.truth.images].sum()
+        counts = weights[self.eval_set.predictions.images]
+        lesions = weights[self.eval_set.truth.images].sum()
         return (
             self.sweep.totals(counts * self._false) / weights.sum(),
             ratio(self.sweep.totals(counts * self.matches.true), lesions),
         )
 
-    def figures(self, weights: np.ndarray) -> Figures:
+    def compute(self, weights: np.ndarray) -> Metrics:
         false_rates, sensitivity = self.curve(weights)
         if self.options.linear:
             values = np.interp(list(self.rates.values()), false_rates, sensitivity)
@@ -54,10 +54,10 @@ class FROC(Measure):
             values = sensitivity[self._last_within(false_rates)]
         return {('sensitivity', key): value for key, value in zip(self.rates, values)}
 
-    def operating_points(self) -> Figures:
+    def operating_points(self) -> Metrics:
         """The lowest score that keeps within each rate; undefined if the top score does not."""
-        thresholds = self.sweep.thresholds[self._last_within(self.curve(self.each_once)[0])]
-        thresholds[np.isinf(thresholds)] = np.nan if len(self.trial.predictions) else 0
+        thresholds = self.sweep.thresholds[self._last_within(self.curve(self.unit_weights)[0])]
+        thresholds[np.isinf(thresholds)] = np.nan if len(self.eval_set.predictions) else 0
         return {('threshold', key): value for key, value in zip(self.rates, thresholds)}
 
     def protocol(self) -> dict[str, str]:
@@ -67,7 +67,7 @@ class FROC(Measure):
         return {'sensitivity': f'{value} {rate}; centre in the true box; repeat hits {repeats}'}
 
     def warnings(self) -> list[str]:
-        predictions, end = self.trial.predictions, self.curve(self.each_once)[0][-1]
+        predictions, end = self.eval_set.predictions, self.curve(self.unit_weights)[0][-1]
         beyond = [key for key, rate in self.rates.items() if rate > end]
         if not beyond:
             return []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmsfdaca.coco import Boxes
-from mmsfdaca.evaluation.trial import Trial
+from mmsfdaca.evaluation.eval_set import EvalSet
 
 # Pairs of boxes compared at once: enough to hide Python's cost, few enough to stay in the cache.
 PAIRS_AT_ONCE = 2**14
@@ -48,9 +48,9 @@ class Matches:
     finders: np.ndarray  # for each true box, the prediction that found it, or -1
 
 
-def match(trial: Trial, rule: HitRule) -> Matches:
+def match(eval_set: EvalSet, rule: HitRule) -> Matches:
     """From the highest score down, each prediction takes the free box that it overlaps most."""
-    predictions, truth = trial.predictions, trial.truth
+    predictions, truth = eval_set.predictions, eval_set.truth
     rows, boxes = _pairs(predictions, truth, rule.hits)
     overlaps = _iou(_columns(predictions, rows), _columns(truth, boxes))
     # Between equal overlaps COCO takes the last box and VOC the first.
@@ -67,7 +67,7 @@ def match(trial: Trial, rule: HitRule) -> Matches:
     true, hit, in_region = np.zeros((3, len(predictions)), dtype=bool)
     true[finders[finders >= 0]] = True
     hit[rows] = True
-    in_region[_pairs(predictions, trial.ignored, rule.falls_in)[0]] = True
+    in_region[_pairs(predictions, eval_set.ignored, rule.falls_in)[0]] = True
     return Matches(true, hit & ~true & ~in_region, in_region & ~true, finders)
 
 

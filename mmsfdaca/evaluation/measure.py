@@ -1,32 +1,32 @@
-"""What the measures share: the form of their figures, and counting down a ranking."""
+"""What the measures share: the form of their metrics, and counting down a ranking."""
 
 from abc import ABC, abstractmethod
 
 import numpy as np
 
-from mmsfdaca.evaluation.trial import Trial
+from mmsfdaca.evaluation.eval_set import EvalSet
 
 # Keyed by a path such as ('mAP',) or ('AP', 'car'). NaN stands for undefined.
-Figures = dict[tuple[str, ...], float]
+Metrics = dict[tuple[str, ...], float]
 
 
 class Measure(ABC):
-    """Figures of one trial. Boxes are matched once, so that the bootstrap only has to count."""
+    """Metrics of one set. Boxes are matched once, so that the bootstrap only has to count."""
 
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
-        self.each_once = np.ones(len(trial.images))
+    def __init__(self, eval_set: EvalSet) -> None:
+        self.eval_set = eval_set
+        self.unit_weights = np.ones(len(eval_set.images))
 
     @abstractmethod
-    def figures(self, weights: np.ndarray) -> Figures:
-        """The figures when image `i` is counted `weights[i]` times."""
+    def compute(self, weights: np.ndarray) -> Metrics:
+        """The metrics when image `i` is counted `weights[i]` times."""
 
     @abstractmethod
     def protocol(self) -> dict[str, str]:
-        """How the figures were made, in words, by the name of the figure."""
+        """How the metrics were made, in words, by the name of the metric."""
 
-    def operating_points(self) -> Figures:
-        """Figures that are chosen on this very data, and so get no interval."""
+    def operating_points(self) -> Metrics:
+        """Metrics that are chosen on this very data, and so get no interval."""
         return {}
 
     def warnings(self) -> list[str]:

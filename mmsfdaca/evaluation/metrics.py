@@ -17,11 +17,11 @@ from mmsfdaca.coco.results import locate_by_id, locate_by_name
 from mmsfdaca.errors import InputError, some_of
 from mmsfdaca.evaluation.average_precision import APOptions, AveragePrecision
 from mmsfdaca.evaluation.classification import Classification, ClassificationOptions
+from mmsfdaca.evaluation.eval_set import EvalSet, make_eval_set
 from mmsfdaca.evaluation.export import export_csv
 from mmsfdaca.evaluation.froc import FROC, RATES, FROCOptions
 from mmsfdaca.evaluation.measure import Measure
-from mmsfdaca.evaluation.summary import figures_of, flat, protocol_of, warnings_of
-from mmsfdaca.evaluation.trial import Trial, make_trial
+from mmsfdaca.evaluation.summary import flat, metrics_of, protocol_of, warnings_of
 from mmsfdaca.files import PathLike
 
 
@@ -50,7 +50,7 @@ class BoxMetric(BaseMetric):
         self.classes, self.class_map = classes, class_map
 
     @abstractmethod
-    def measures(self, trial: Trial) -> list[Measure]: ...
+    def measures(self, eval_set: EvalSet) -> list[Measure]: ...
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
@@ -66,17 +66,19 @@ class BoxMetric(BaseMetric):
         else:
             annotations = Annotations('the samples', images, classes, _joined(truth, classes))
         predictions = Annotations('the model', images, classes, _joined(found, classes))
-        trial = make_trial(annotations, predictions, self.classes, self.class_map, classes)
+        eval_set = make_eval_set(annotations, predictions, self.classes, self.class_map, classes)
 
-        measures = self.measures(trial)
-        figures = figures_of(measures)
+        measures = self.measures(eval_set)
+        metrics = metrics_of(measures)
         lines = [f'{name}: {text}' for name, text in protocol_of(measures).items()]
-        if absent := np.setdiff1d(range(len(trial.classes)), trial.truth.labels).tolist():
-            lines.append(f'no true box, so left out: {some_of(trial.classes[i] for i in absent)}')
+        if absent := np.setdiff1d(range(len(eval_set.classes)), eval_set.truth.labels).tolist():
+            lines.append(
+                f'no true box, so left out: {some_of(eval_set.classes[i] for i in absent)}'
+            )
         print_log('; '.join(lines), 'current')
         for warning in warnings_of(measures):
             print_log(warning, 'current', logging.WARNING)
-        return flat(figures)
+        return flat(metrics)
 
 
 @METRICS.register_module()
@@ -89,8 +91,8 @@ class APMetric(BoxMetric):
         super().__init__(**kwargs)
         self.options = APOptions(iou, interpolation)
 
-    def measures(self, trial: Trial) -> list[Measure]:
-        return [AveragePrecision(trial, self.options)]
+    def measures(self, eval_set: EvalSet) -> list[Measure]:
+        return [AveragePrecision(eval_set, self.options)]
 
 
 @METRICS.register_module()
@@ -134,8 +136,8 @@ class FROCMetric(BoxMetric):
         # Refuse now, not after an epoch of training, if no image names a patient.
         self.classification.cases(self.annotations.images if self.annotations else [])
 
-    def measures(self, trial: Trial) -> list[Measure]:
-        measures = [FROC(trial, self.froc), Classification(trial, self.classification)]
+    def measures(self, eval_set: EvalSet) -> list[Measure]:
+        measures = [FROC(eval_set, self.froc), Classification(eval_set, self.classification)]
         if self.csv_dir:
             export_csv(self.csv_dir, measures)
         return measures

@@ -1,11 +1,11 @@
-"""Gathering the measures' figures and words into plain data."""
+"""Gathering the measures' metrics and words into plain data."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mmsfdaca.evaluation.bootstrap import Bootstrap, interval
-from mmsfdaca.evaluation.measure import Figures, Measure
+from mmsfdaca.evaluation.measure import Measure, Metrics
 
 
 def summarise(runs: Mapping[str, Sequence[Measure]], bootstrap: Bootstrap | None) -> dict:
@@ -14,7 +14,7 @@ def summarise(runs: Mapping[str, Sequence[Measure]], bootstrap: Bootstrap | None
     summary, *others = (_run_summary(*run, draws) for run, draws in zip(runs.items(), samples))
     if others:
         summary['against'] = other = others[0]
-        new, old = (figures_of(measures, with_operating_points=False) for measures in runs.values())
+        new, old = (metrics_of(measures, with_operating_points=False) for measures in runs.values())
         summary['difference'] = _with_intervals(_minus(new, old), _minus(*samples))
         summary['warnings'] += [
             f'{other["name"]}: {text}'
@@ -27,12 +27,12 @@ def summarise(runs: Mapping[str, Sequence[Measure]], bootstrap: Bootstrap | None
     return summary
 
 
-def figures_of(measures: Sequence[Measure], with_operating_points: bool = True) -> Figures:
-    figures: Figures = {}
+def metrics_of(measures: Sequence[Measure], with_operating_points: bool = True) -> Metrics:
+    metrics: Metrics = {}
     for measure in measures:
-        figures |= measure.figures(measure.each_once)
-        figures |= measure.operating_points() if with_operating_points else {}
-    return {key: float(value) for key, value in figures.items()}
+        metrics |= measure.compute(measure.unit_weights)
+        metrics |= measure.operating_points() if with_operating_points else {}
+    return {key: float(value) for key, value in metrics.items()}
 
 
 def protocol_of(measures: Sequence[Measure]) -> dict[str, str]:
@@ -40,28 +40,28 @@ def protocol_of(measures: Sequence[Measure]) -> dict[str, str]:
 
 
 def warnings_of(measures: Sequence[Measure]) -> list[str]:
-    trial = measures[0].trial
-    # With no predictions the trial's one warning says it all.
-    own = [text for one in measures for text in one.warnings()] if len(trial.predictions) else []
-    return list(dict.fromkeys(trial.warnings + own))
+    eval_set = measures[0].eval_set
+    # With no predictions the set's one warning says it all.
+    own = [text for one in measures for text in one.warnings()] if len(eval_set.predictions) else []
+    return list(dict.fromkeys(eval_set.warnings + own))
 
 
-def flat(figures: Figures) -> dict[str, float]:
-    """For loggers: `('AP', 'car')` becomes `AP_car`, and an undefined figure has no key."""
-    return {'_'.join(key): value for key, value in figures.items() if not math.isnan(value)}
+def flat(metrics: Metrics) -> dict[str, float]:
+    """For loggers: `('AP', 'car')` becomes `AP_car`, and an undefined metric has no key."""
+    return {'_'.join(key): value for key, value in metrics.items() if not math.isnan(value)}
 
 
 def _run_summary(name: str, measures: Sequence[Measure], draws: dict) -> dict:
-    trial = measures[0].trial
+    eval_set = measures[0].eval_set
     return {
         'name': name,
-        **_with_intervals(figures_of(measures), draws),
-        'classes': trial.classes,
+        **_with_intervals(metrics_of(measures), draws),
+        'classes': eval_set.classes,
         'counts': {
-            'images': len(trial.images),
-            'true_boxes': len(trial.truth),
-            'ignored_regions': len(trial.ignored),
-            'predictions': len(trial.predictions),
+            'images': len(eval_set.images),
+            'true_boxes': len(eval_set.truth),
+            'ignored_regions': len(eval_set.ignored),
+            'predictions': len(eval_set.predictions),
         },
         'protocol': protocol_of(measures),
         'warnings': warnings_of(measures),
@@ -72,9 +72,9 @@ def _minus(first: dict, second: dict) -> dict:
     return {key: first[key] - second[key] for key in first}
 
 
-def _with_intervals(figures: Figures, draws: dict) -> dict:
+def _with_intervals(metrics: Metrics, draws: dict) -> dict:
     intervals = _nested({key: interval(values) for key, values in draws.items()})
-    return _nested(figures) | ({'intervals': intervals} if intervals else {})
+    return _nested(metrics) | ({'intervals': intervals} if intervals else {})
 
 
 def _nested(values: Mapping[tuple[str, ...], Any]) -> dict:

@@ -11,7 +11,7 @@ from rich.table import Table
 
 from mmsfdaca.errors import one_line
 
-# The rows, in order. A figure with an entry for each class or rate takes a row for each.
+# The rows, in order. A metric with an entry for each class or rate takes a row for each.
 LABELS = {
     'mAP': 'mAP',
     'AP': '  {}',

@@ -39,7 +39,7 @@ def plot_curves(runs: Mapping[str, Sequence[Measure]], path: PathLike) -> None:
             axes.set_ylim(0, 1.02)
             axes.grid(alpha=0.25)
             # Given outright, because matplotlib would hide a name that starts with `_`.
-            axes.legend(lines, [line.get_label() for line in lines], fontsize='small')
+            axes.legend(lines, [str(line.get_label()) for line in lines], fontsize='small')
         with replacing(path) as draft:
             figure.savefig(draft, dpi=150, metadata={'Creator': SIGNATURE})
 
@@ -57,12 +57,12 @@ def _draw_precision(
     axes: Axes, name: str, measure: AveragePrecision | CocoAP, with_classes: bool
 ) -> list[Line2D]:
     """The mean of the classes' curves, whose area is the all-point mAP."""
-    figures, precisions = measure.figures(measure.each_once), measure.precisions(RECALL_GRID)
-    label = f'{name}: mAP {figures[(f"{measure.prefix}mAP",)]:.1f}'
+    metrics, precisions = measure.compute(measure.unit_weights), measure.precisions(RECALL_GRID)
+    label = f'{name}: mAP {metrics[(f"{measure.prefix}mAP",)]:.1f}'
     lines = axes.plot(RECALL_GRID, np.mean(list(precisions.values()), axis=0), lw=2, label=label)
     if with_classes and 1 < len(precisions) <= MOST_CLASSES_SHOWN:
         for key, precision in precisions.items():
-            label = f'{key}: {figures[f"{measure.prefix}AP", key]:.1f}'
+            label = f'{key}: {metrics[f"{measure.prefix}AP", key]:.1f}'
             lines += axes.plot(RECALL_GRID, precision, lw=1, ls='--', label=label)
     axes.set(title=f'PR, {measure.title}', xlabel='Recall', ylabel='Precision', xlim=(0, 1))
     return lines
@@ -70,8 +70,8 @@ def _draw_precision(
 
 def _draw_froc(axes: Axes, name: str, measure: FROC) -> list[Line2D]:
     style = 'default' if measure.options.linear else 'steps-post'
-    lines = axes.plot(*measure.curve(measure.each_once), drawstyle=style, label=name)
-    rates, values = list(measure.rates.values()), measure.figures(measure.each_once).values()
+    lines = axes.plot(*measure.curve(measure.unit_weights), drawstyle=style, label=name)
+    rates, values = list(measure.rates.values()), measure.compute(measure.unit_weights).values()
     axes.plot(rates, list(values), 'o', color=lines[0].get_color(), markersize=4)
     axes.set(title='FROC', xlabel='False positives per image', ylabel='Sensitivity')
     axes.set_xlim(0, 1.25 * max(rates) or 1)
@@ -79,9 +79,9 @@ def _draw_froc(axes: Axes, name: str, measure: FROC) -> list[Line2D]:
 
 
 def _draw_roc(axes: Axes, name: str, measure: Classification) -> list[Line2D]:
-    area = measure.figures(measure.each_once)[('AUC',)]
+    area = measure.compute(measure.unit_weights)[('AUC',)]
     label = f'{name}: AUC ' + ('undefined' if np.isnan(area) else f'{area:.3f}')
     axes.plot([0, 1], [0, 1], color='lightgrey', lw=1, zorder=0)
     title = f'ROC, per {measure.cases.unit}'
     axes.set(title=title, xlabel='False positive rate', ylabel='True positive rate', xlim=(0, 1))
-    return axes.plot(*measure.curve(measure.each_once), label=label)
+    return axes.plot(*measure.curve(measure.unit_weights), label=label)

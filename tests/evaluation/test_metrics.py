@@ -13,7 +13,9 @@ from mmengine.structures import InstanceData
 
 from mmsfdaca.apis.evaluate import evaluate
 from mmsfdaca.errors import InputError
+from mmsfdaca.evaluation.dump import DumpCocoResults
 from mmsfdaca.evaluation.metrics import APMetric, CenterInBoxMetric, FROCMetric
+from mmsfdaca.files import read_json
 
 
 def instances(records):
@@ -152,3 +154,13 @@ def test_two_processes_give_the_result_of_one(tmp_path):
     torch.multiprocessing.start_processes(work, nprocs=2, start_method='fork')
     for rank in range(2):
         assert json.loads((tmp_path / f'{rank}.json').read_text()) == score(scene, CLASSES)
+
+
+def test_dumped_results_have_the_files_category_ids(save, tmp_path):
+    gt = annotations([]) | {'categories': [{'id': 9, 'name': 'bus'}, {'id': 4, 'name': 'car'}]}
+    dump = DumpCocoResults(tmp_path / 'out.json', ann_file=save(gt))
+    dump.dataset_meta = {'classes': ('car', 'bus')}
+    found = {'bboxes': torch.ones(2, 4), 'scores': torch.ones(2), 'labels': torch.arange(2)}
+    dump.process(None, [{'img_id': 1, 'img_path': '1.png', 'pred_instances': found}])
+    dump.evaluate(1)
+    assert [box['category_id'] for box in read_json(dump.path)] == [4, 9]

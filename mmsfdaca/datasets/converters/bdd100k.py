@@ -69,7 +69,9 @@ def labels_of(frame: dict[str, Any]) -> Labels:
             category = item['category']
             name = (_NAMES | _IGNORE_REGIONS).get(category, category)
             crowd = category in _IGNORE_REGIONS or (item.get('attributes') or {}).get('crowd')
-            x1, y1, x2, y2 = (number(str(edges[edge]), frame['name']) for edge in ('x1', 'y1', 'x2', 'y2'))
+            x1, y1, x2, y2 = (
+                number(str(edges[edge]), frame['name']) for edge in ('x1', 'y1', 'x2', 'y2')
+            )
             # BDD100K's own tools count both end pixels.
             boxes.append(Box(name, x1, y1, x2 + 1, y2 + 1, bool(crowd)))
     return Labels(boxes)

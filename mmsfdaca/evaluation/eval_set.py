@@ -9,11 +9,11 @@ from mmsfdaca.coco import Annotations, Boxes
 from mmsfdaca.coco.names import classes_in_common, distinct_classes, locate_classes, rename_classes
 from mmsfdaca.errors import InputError, some_of
 
-NO_PREDICTIONS = 'there are no predictions to score, so every figure is 0'
+NO_PREDICTIONS = 'there are no predictions to score, so every metric is 0'
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvalSet:
     images: list[dict]
     classes: list[str]
     truth: Boxes  # the objects to find
@@ -22,13 +22,13 @@ class Trial:
     warnings: list[str]
 
 
-def make_trial(
+def make_eval_set(
     annotations: Annotations,
     predictions: Annotations,
     classes: Sequence[str] | None = None,
     class_map: Mapping[str, str] | None = None,
     model_classes: Sequence[str] | None = None,
-) -> Trial:
+) -> EvalSet:
     """Join the two sides by class name, after `class_map` has renamed classes on both.
 
     Scored are the annotated classes, narrowed to `model_classes` and `classes` where given.
@@ -72,7 +72,7 @@ def make_trial(
     # Equal scores rank by image and then as given, which is the order that pycocotools uses.
     ranked = found[np.lexsort((found.images, -found.scores))]
     truth, ignored = boxes[~boxes.ignored], boxes[boxes.ignored]
-    return Trial(annotations.images, scored, truth, ignored, ranked, warnings)
+    return EvalSet(annotations.images, scored, truth, ignored, ranked, warnings)
 
 
 def _chosen(wanted: list[str], available: list[str]) -> list[str]:
