@@ -17,9 +17,9 @@ from torch import nn
 import mmsfdaca.register  # noqa: F401
 from mmsfdaca.checkpoint import read_checkpoint
 from mmsfdaca.config import load_config
-from mmsfdaca.models.fast.optimizer import with_fused_optimizer
-from mmsfdaca.models.fast.transfer import on_host
-from mmsfdaca.models.source_free import build_detector
+from mmsfdaca.detectors.mmdet.detector import build_network
+from mmsfdaca.detectors.transfer import on_host
+from mmsfdaca.engine.fused_optimizer import with_fused_optimizer
 from tests import literal
 
 LABELS_PER_IMAGE = 15
@@ -48,7 +48,7 @@ def paper(narrow: bool = False) -> Scenario:
     options |= {'model.labeler.score_thr': 0, 'optim_wrapper.optimizer.lr': 1e-6}
     run = load_config('sfdaca/c2f', options)
     torch.manual_seed(0)
-    detector = build_detector(run['model']['detector'])
+    detector = build_network(run['model']['detector'])
     MMLogger.get_current_instance().setLevel('WARNING')
     detector.init_weights()
     coarse = np.random.default_rng(0).integers(0, 256, (4, 30, 60, 3), np.uint8)
@@ -69,7 +69,7 @@ class Baseline:
     """Algorithm 1 as tests/literal.py has it, with PyTorch's default optimiser."""
 
     def __init__(self, scenario: Scenario, device: str, amp: bool = False, **sgd: bool) -> None:
-        teacher = build_detector(scenario.run['model']['detector'])
+        teacher = build_network(scenario.run['model']['detector'])
         teacher.load_state_dict(scenario.weights)
         self.model = nn.ModuleList([teacher.to(device), copy.deepcopy(teacher)])
         self.threshold = scenario.run['model']['labeler']['score_thr']

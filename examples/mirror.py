@@ -1,10 +1,10 @@
 """A method in one file: the student must give a mirrored image the teacher's classes."""
 
 import torch
-from mmdet.models import BaseDetector
 from mmdet.registry import MODELS
 from mmdet.structures.bbox import bbox_flip
 
+from mmsfdaca.detectors import Detector
 from mmsfdaca.models import Step, Term, View
 from mmsfdaca.models.terms.proposals import mean_cross_entropy, require_roi_head
 
@@ -15,7 +15,7 @@ class MirrorConsistency(Term):
         super().__init__()
         self.weight = weight
 
-    def setup(self, detector: BaseDetector) -> None:
+    def setup(self, detector: Detector) -> None:
         require_roi_head(detector, 'MirrorConsistency')
 
     def forward(self, step: Step) -> dict[str, torch.Tensor]:

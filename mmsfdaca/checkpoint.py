@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
 from mmengine.config import ConfigDict
 from torch import Tensor, nn
@@ -17,6 +18,7 @@ from mmsfdaca.files import PathLike, replacing
 
 FORMAT = 1
 NETWORKS = ('student', 'teacher')
+WEIGHTS_KEYS = ('state_dict', 'model', 'model_state_dict')
 Weights = Mapping[str, Tensor]
 
 
@@ -54,25 +56,32 @@ def read_checkpoint(path: PathLike) -> dict:
     if not Path(path).is_file():
         raise InputError(f'there is no checkpoint at {path}')
     try:
-        with torch.serialization.safe_globals(_harmless_globals()):
-            checkpoint = torch.load(path, map_location='cpu', weights_only=True)
+        checkpoint = _unpacked(path)
     except pickle.UnpicklingError as error:
         if found := re.search(r'GLOBAL ([\w.]+)', str(error)):
             raise InputError(f'{path} is refused: loading it would run {found[1]}') from error
         raise InputError(f'{path} is not a checkpoint that can be read safely') from error
     except Exception as error:  # a damaged file fails in as many ways as it can be damaged
         raise InputError(f'{path} is damaged or is not a checkpoint') from error
-    if isinstance(checkpoint, dict) and 'state_dict' not in checkpoint:
-        checkpoint = {'state_dict': checkpoint}
-    weights = checkpoint['state_dict'] if isinstance(checkpoint, dict) else {}
+    checkpoint = checkpoint if isinstance(checkpoint, dict) else {}
+    key = next((key for key in WEIGHTS_KEYS if isinstance(checkpoint.get(key), Mapping)), None)
+    checkpoint, weights = (checkpoint, checkpoint.pop(key)) if key else ({}, checkpoint)
     if not any(isinstance(value, Tensor) for value in weights.values()):
         raise InputError(f'{path} holds no weights')
-    if all(key.startswith('module.') for key in weights):
-        checkpoint['state_dict'] = _under('module', weights)
-    checkpoint['meta'] = checkpoint.get('meta') or {}
+    for wrapper in ('_orig_mod', 'module', '_orig_mod'):  # torch.compile and DDP, in either order
+        if all(str(key).startswith(f'{wrapper}.') for key in weights):
+            weights = _under(wrapper, weights)
+    checkpoint.update(state_dict=weights, meta=checkpoint.get('meta') or {})
     if checkpoint['meta'].get('mmsfdaca', {}).get('format', FORMAT) > FORMAT:
         raise InputError(f'{path} was written by a newer mmsfdaca; upgrade to read it')
     return checkpoint
+
+
+def _unpacked(path: PathLike) -> object:
+    if Path(path).suffix.lower() == '.safetensors':
+        return safetensors.torch.load_file(path)
+    with torch.serialization.safe_globals(_harmless_globals()):
+        return torch.load(path, map_location='cpu', weights_only=True)
 
 
 def write_checkpoint(path: PathLike, checkpoint: dict) -> None:
@@ -83,15 +92,21 @@ def write_checkpoint(path: PathLike, checkpoint: dict) -> None:
             raise OSError(f'could not write {path}: {error.__context__ or error}') from error
 
 
-def class_names(checkpoint: dict) -> tuple[str, ...] | None:
+def stored_classes(checkpoint: dict, most: int | None = None) -> tuple[str, ...] | None:
+    """Its class names, unless there are more than the `most` that its model can tell apart.
+
+    MMDetection stores the dataset's names, which are COCO's wherever the user set none.
+    """
     meta = checkpoint['meta']
     described = {key.lower(): value for key, value in (meta.get('dataset_meta') or {}).items()}
-    names = described.get('classes') or meta.get('CLASSES')
-    return tuple(map(str, [names] if isinstance(names, str) else names)) if names else None
+    names = described.get('classes') or meta.get('CLASSES') or ()
+    names = tuple(map(str, [names] if isinstance(names, str) else names))
+    return names if names and len(names) <= (most or len(names)) else None
 
 
-def check_classes(checkpoint: dict, expected: Sequence[str] | None, path: PathLike) -> None:
-    stored = class_names(checkpoint)
+def check_classes(
+    stored: Sequence[str] | None, expected: Sequence[str] | None, path: PathLike
+) -> None:
     if stored and expected and [*map(str.casefold, stored)] != [*map(str.casefold, expected)]:
         raise InputError(
             f'{path} detects ({some_of(stored, 10)}), but the config has ({some_of(expected, 10)})'
@@ -107,8 +122,11 @@ def detector_weights(checkpoint: dict, which: str | None = None) -> Weights:
     weights = checkpoint['state_dict']
     if not is_teacher_student(weights):
         return weights
-    model = checkpoint['meta'].get('mmsfdaca', {}).get('config', {}).get('model', {})
-    return _under(which or model.get('output', 'student'), weights)
+    meta = checkpoint['meta']
+    model = meta.get('mmsfdaca', {}).get('config', {}).get('model', {})
+    # MMDetection's semi-supervised detectors name theirs in the config text that they store.
+    stock = re.search(r"predict_on='(student|teacher)'", str(meta.get('cfg')))
+    return _under(which or model.get('output', stock[1] if stock else 'student'), weights)
 
 
 def load_weights(model: nn.Module, weights: Weights, path: PathLike) -> None:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from pkgutil import walk_packages
 
-for name in ('transforms', 'models', 'engine'):
+for name in ('transforms', 'detectors', 'models', 'engine', 'methods'):
     package = import_module(f'mmsfdaca.{name}')
     for module in walk_packages(package.__path__, f'{package.__name__}.'):
         import_module(module.name)

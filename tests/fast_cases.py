@@ -11,7 +11,7 @@ from mmdet.structures import DetDataSample
 from toys import tiny_detector, under
 
 from mmsfdaca.config import load_config, load_recipe
-from mmsfdaca.models.source_free import build_detector
+from mmsfdaca.detectors.mmdet.detector import build_network
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')
 DEVICES = ['cpu', pytest.param('cuda', marks=needs_gpu)]
@@ -63,7 +63,7 @@ DETECTORS = {
 def stock_pair(config, device='cpu'):
     """A teacher and a student with random weights, which differ wherever they are trainable."""
     torch.manual_seed(0)
-    teacher = build_detector(config)
+    teacher = build_network(config)
     teacher.init_weights()
     student = copy.deepcopy(teacher)
     with torch.no_grad():

@@ -11,14 +11,14 @@ from toys import tiny_detector, tiny_run, write_config
 import mmsfdaca
 from mmsfdaca.apis.train import run_training
 from mmsfdaca.checkpoint import read_checkpoint, write_checkpoint
+from mmsfdaca.detectors import RoIs
 from mmsfdaca.errors import InputError
+from mmsfdaca.methods.auto.consensus_training import rungs_between
+from mmsfdaca.methods.auto.fusion import fuse, steadiness
+from mmsfdaca.methods.auto.looks import distance, look, mixed, statistics_of
+from mmsfdaca.methods.auto.soft_rois import deltas_for, soft_roi_loss, soft_targets
+from mmsfdaca.methods.auto.tones import even_out
 from mmsfdaca.models import SourceFreeDetector
-from mmsfdaca.models.consensus.fusion import fuse, steadiness
-from mmsfdaca.models.consensus.looks import distance, look, mixed, statistics_of
-from mmsfdaca.models.passes import RoIs
-from mmsfdaca.models.terms.consensus_training import rungs_between
-from mmsfdaca.models.terms.soft_rois import deltas_for, soft_roi_loss, soft_targets
-from mmsfdaca.transforms.tones import even_out
 
 
 def found(*rows):

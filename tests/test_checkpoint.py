@@ -2,6 +2,7 @@ import os
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from mmengine.config import ConfigDict
 from mmengine.logging import HistoryBuffer
@@ -12,6 +13,7 @@ from mmsfdaca.checkpoint import (
     detector_weights,
     load_weights,
     read_checkpoint,
+    stored_classes,
     write_checkpoint,
 )
 from mmsfdaca.errors import InputError
@@ -57,6 +59,22 @@ def test_bare_and_ddp_state_dicts_are_read(tmp_path):
     assert list(read_checkpoint(saved(tmp_path, wrapped))['state_dict']) == ['weight', 'bias']
 
 
+@pytest.mark.parametrize('key', ['state_dict', 'model', 'model_state_dict'])
+@pytest.mark.parametrize('prefix', ['', '_orig_mod.', 'module._orig_mod.', '_orig_mod.module.'])
+def test_weights_as_other_training_scripts_save_them(tmp_path, key, prefix):
+    content = {key: {prefix + name: value for name, value in WEIGHTS.items()}, 'epoch': 3}
+    weights = read_checkpoint(saved(tmp_path, content))['state_dict']
+    torch.testing.assert_close(dict(weights), WEIGHTS)
+
+
+def test_safetensors_are_read_unless_damaged(tmp_path):
+    safetensors.torch.save_file(WEIGHTS, path := tmp_path / 'a.safetensors')
+    torch.testing.assert_close(read_checkpoint(path)['state_dict'], WEIGHTS)
+    path.write_bytes(path.read_bytes()[:-4])
+    with pytest.raises(InputError, match='damaged'):
+        read_checkpoint(path)
+
+
 def test_what_is_no_checkpoint_is_named(tmp_path):
     whole = saved(tmp_path, WEIGHTS).read_bytes()
     for content in (b'', b'<html>not found</html>', whole[: len(whole) // 2]):
@@ -92,10 +110,10 @@ def test_weights_that_do_not_fit(weights, message):
 
 
 def test_classes_must_match_in_order_but_not_in_case():
-    checkpoint = dict(meta=dict(CLASSES=['Car', 'person']))
-    check_classes(checkpoint, ('car', 'person'), 'a.pth')
+    stored = stored_classes(dict(meta=dict(CLASSES=['Car', 'person'])))
+    check_classes(stored, ('car', 'person'), 'a.pth')
     with pytest.raises(InputError, match=r'detects \(Car, person\).*\(person, car\)'):
-        check_classes(checkpoint, ('person', 'car'), 'a.pth')
+        check_classes(stored, ('person', 'car'), 'a.pth')
 
 
 def test_the_recipes_output_is_the_default_network():

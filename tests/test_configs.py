@@ -17,7 +17,7 @@ from mmsfdaca.apis.test import test as run_test_command
 from mmsfdaca.cli import main
 from mmsfdaca.config import join, load_config, load_recipe, shipped_configs
 from mmsfdaca.config.text import nested_dicts
-from mmsfdaca.models.source_free import build_detector
+from mmsfdaca.detectors.mmdet.detector import build_network
 
 ROOT = shipped_configs()
 CONFIGS = sorted(path.relative_to(ROOT).as_posix()[:-3] for path in ROOT.rglob('*.py'))
@@ -57,7 +57,7 @@ def test_every_shipped_config_builds(name):
     model = config.get('model') or config.get('detector')
     assert model or name.startswith('_base_/')
     with torch.device('meta'):
-        assert not model or list(build_detector(model).parameters())
+        assert not model or list(build_network(model).parameters())
     for hook in [*config.get('default_hooks', {}).values(), *config.get('custom_hooks', ())]:
         assert hook is None or HOOKS.build(hook)
     assert all(METRICS.build(metric) for metric in config.get('test_evaluator', ()))

@@ -8,9 +8,9 @@ from toys import tiny_detector, write_source
 
 from mmsfdaca.checkpoint import read_checkpoint
 from mmsfdaca.config import load_recipe
+from mmsfdaca.detectors.mmdet.vgg import VGG16, VGG16BBoxHead
 from mmsfdaca.errors import InputError
 from mmsfdaca.models import Labeler, SourceFreeDetector, Step, View
-from mmsfdaca.models.vgg import VGG16, VGG16BBoxHead
 
 BOX = [10.0, 10.0, 40.0, 40.0]
 

@@ -11,7 +11,7 @@ from PIL import Image
 import mmsfdaca.register  # noqa: F401
 from mmsfdaca.config import config_text, join, load_config, load_recipe, with_options
 from mmsfdaca.config.text import nested_dicts
-from mmsfdaca.models.source_free import build_detector
+from mmsfdaca.detectors.mmdet.detector import build_network
 
 CLASSES = ('car', 'person')
 SHRUNK_HEADS = {
@@ -66,7 +66,7 @@ def tiny_detector(batch_norm=True):
 def write_source(detector, path, classes=CLASSES):
     """Seeded random weights, as a plain checkpoint. Tiny Faster R-CNNs score about 1/3."""
     torch.manual_seed(0)
-    model = build_detector(detector)
+    model = build_network(detector)
     model.init_weights()
     meta = dict(dataset_meta=dict(classes=classes))
     torch.save(dict(state_dict=model.state_dict(), meta=meta), path)

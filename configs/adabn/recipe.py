@@ -4,4 +4,4 @@ model = dict(
     labeler=dict(type='ScoreThreshold', score_thr=0),  # never asked for a label
     terms=dict(statistics=dict(type='AdaBN')),
 )
-custom_hooks = [dict(type='RunContextHook'), dict(type='NoTrainingHook')]
+custom_hooks = [dict(type='NoTrainingHook')]

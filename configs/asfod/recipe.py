@@ -15,7 +15,6 @@ model = dict(
     terms=dict(halves=dict(type='SplitAlignment', transforms=[strong], weight=1.0)),
 )
 custom_hooks = [
-    dict(type='RunContextHook'),
     dict(type='ScaledTeacherEMAHook', alpha=0.99, interval=2500, published_steps=500_000),
 ]
 del changes, strong

@@ -12,4 +12,3 @@ model = dict(
     ),
     norm='live',
 )
-custom_hooks = [dict(type='RunContextHook')]

@@ -7,4 +7,4 @@ model = dict(
     norm='live',
     output='student',
 )
-custom_hooks = [dict(type='RunContextHook')]
+custom_hooks = []

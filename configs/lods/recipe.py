@@ -5,6 +5,5 @@ model = dict(
     terms=dict(overlook=dict(type='OverlookStyle', strength=0.4, score_thr=0.8)),
 )
 custom_hooks = [
-    dict(type='RunContextHook'),
     dict(type='ScaledTeacherEMAHook', alpha=0.999, published_steps=2975),
 ]

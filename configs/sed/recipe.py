@@ -6,4 +6,3 @@ model = dict(
     labeler=dict(type='SelfEntropyDescent'),
     terms=dict(mosaic=dict(type='MosaicTraining')),
 )
-custom_hooks = [dict(type='RunContextHook')]

@@ -5,7 +5,6 @@ model = dict(
     terms=dict(consistency=dict(type='PerturbationConsistency', keep=0.8)),
 )
 custom_hooks = [
-    dict(type='RunContextHook'),
     dict(type='ScaledTeacherEMAHook', alpha=0.99, published_steps=2975),
     dict(
         type='TermOptimizerHook',

@@ -6,15 +6,13 @@ from pathlib import Path
 from mmengine.runner import Runner
 
 from mmsfdaca.apis.comparison import check_labelled, compare
-from mmsfdaca.apis.detector import Detector
-from mmsfdaca.apis.export import exported_files, write_plain
+from mmsfdaca.apis.export import exported_files
 from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, still_images
 from mmsfdaca.apis.running import build_runner, config_mistakes, with_progress_bar
 from mmsfdaca.config import config_text, join, load_config, load_recipe, with_options
-from mmsfdaca.config.derive import derive_scenario, run_length
-from mmsfdaca.config.plain import pad_value
+from mmsfdaca.config.derive import run_length
+from mmsfdaca.detectors import load_detector
 from mmsfdaca.engine.access import bare_model
-from mmsfdaca.engine.average import AnchorStudentHook
 from mmsfdaca.engine.guard import HealthGuardHook
 from mmsfdaca.engine.progress import quiet_logs
 from mmsfdaca.engine.runner import saved_checkpoints
@@ -51,26 +49,27 @@ def adapt(
         raise InputError('--iters must be 1 or more, and --seed 0 or more')
     quiet_logs()
     method, users_config = load_recipe(recipe), load_config(config)
-    source = Detector.load(users_config, checkpoint)
-    source.check()
+    source = load_detector(users_config, checkpoint)
+    with config_mistakes():
+        source.check()
     if val:
         check_labelled(source, val)
     stills = still_images(images, out / 'frames', fps, max_frames, overwrite or _begun(out))
     image_root = image_root and str(Path(image_root).absolute())
-    dataset = source.dataset(stills, image_root=image_root)
+    with config_mistakes():
+        dataset = source.dataset(stills, image_root=image_root)
 
     target, steps = dict(images=stills, image_root=image_root), iters or run_length(len(dataset))
-    scenario = derive_scenario(source.config, users_config.get('optim_wrapper'), target, steps)
+    scenario = source.scenario(target, steps)
     run = join(scenario, method)
-    run['model']['pad_value'] = pad_value(source.config)
+    run['model'] |= scenario['model']
     run.update(load_from=str(Path(checkpoint).absolute()), randomness=dict(seed=seed))
     with config_mistakes():
         runner = _runner_for(with_options(run, cfg_options), out, resume)
         health = _train(runner)
 
-    model = bare_model(runner)
-    adapted = Detector(source.config, getattr(model, model.output).state_dict(), out)
-    files = write_plain(adapted, out, dataset.needs_own_loader)
+    adapted = source.with_weights(bare_model(runner).result.state_dict(), out)
+    files = adapted.export(out, dataset.needs_own_loader)
     figures, pictures = compare(source, adapted, dataset, val, with_pictures=not no_images)
     counts: dict = dict(used=len(dataset), skipped=len(dataset.skipped))
     if not no_images:
@@ -117,9 +116,7 @@ def _train(runner: Runner) -> dict:
     guard = next((hook for hook in runner.hooks if isinstance(hook, HealthGuardHook)), None)
     try:
         runner.train()
-        anchors = (hook for hook in runner.hooks if isinstance(hook, AnchorStudentHook))
-        stopped = guard.problem if guard and guard.stops else None
-        stopped = next((hook.problem for hook in anchors if hook.problem), stopped)
+        stopped = runner.train_loop.stop_reason
     except Diverged as error:
         if not (guard and guard.healthy_weights):
             raise

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torchvision.ops import box_convert, box_iou
 
-from mmsfdaca.apis.detector import Detections, Detector
+from mmsfdaca.apis.detector import Detections, detect
 from mmsfdaca.apis.evaluate import evaluate
 from mmsfdaca.coco import read_annotations
 from mmsfdaca.coco.names import classes_in_common
 from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.datasets.unlabeled import UnlabeledDataset
+from mmsfdaca.detectors import SavedDetector
 from mmsfdaca.engine.health import confident_score
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike
@@ -25,7 +26,7 @@ PICTURE_SIDE = 800
 Results = list[dict]
 
 
-def check_labelled(detector: Detector, val: PathLike) -> None:
+def check_labelled(detector: SavedDetector, val: PathLike) -> None:
     """Refuse a labelled set that could not be scored, before the run and not after it."""
     annotations = read_annotations(val)
     classes_in_common(detector.classes, annotations.classes, annotations.source)
@@ -35,8 +36,8 @@ def check_labelled(detector: Detector, val: PathLike) -> None:
 
 
 def compare(
-    source: Detector,
-    adapted: Detector,
+    source: SavedDetector,
+    adapted: SavedDetector,
     dataset: UnlabeledDataset,
     val: PathLike | None,
     with_pictures: bool,
@@ -45,7 +46,7 @@ def compare(
     # Not `get_subset`, whose copies share one memo and so can pick up an earlier call's objects.
     sample = copy.copy(dataset)
     sample.get_subset_(np.random.default_rng(0).permutation(len(dataset))[:SAMPLED_IMAGES].tolist())
-    before, after = (list(detector.detect(sample)) for detector in (source, adapted))
+    before, after = (list(detect(detector, sample)) for detector in (source, adapted))
     score_thr = confident_score(torch.tensor([box['score'] for box in _results(before)]))
     before, after = ([found.above(score_thr) for found in run] for run in (before, after))
     detections = dict(
@@ -84,10 +85,10 @@ def _census(run: list[Detections], classes: Sequence[str]) -> dict:
     )
 
 
-def _validate(source: Detector, adapted: Detector, val: PathLike) -> dict:
+def _validate(source: SavedDetector, adapted: SavedDetector, val: PathLike) -> dict:
     labelled = source.dataset(val, skip_unreadable=False)
     before, after = (
-        _results(with_progress(detector.detect(labelled), 'Scoring', len(labelled)))
+        _results(with_progress(detect(detector, labelled), 'Scoring', len(labelled)))
         for detector in (source, adapted)
     )
     names = ['adapted', 'source']

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from mmsfdaca.apis.adapt import adapt
-from mmsfdaca.apis.detector import Detector
+from mmsfdaca.apis.detector import detect
 from mmsfdaca.apis.running import with_progress_bar
 from mmsfdaca.apis.train import run_training
 from mmsfdaca.config import load_config
 from mmsfdaca.demo.scenes import write_scenes
+from mmsfdaca.detectors import load_detector
 from mmsfdaca.engine.runner import saved_checkpoints
 from mmsfdaca.files import PathLike, refuse_to_overwrite
 from mmsfdaca.report.pictures import side_by_side
@@ -45,9 +46,9 @@ def train_source(data: Path, work_dir: Path, seed: int) -> Path:
 
 
 def _draw_before_and_after(checkpoints: list, val: Path, folder: Path) -> None:
-    detectors = [Detector.load(load_config(CONFIG), path) for path in checkpoints]
+    detectors = [load_detector(load_config(CONFIG), path) for path in checkpoints]
     scenes = detectors[0].dataset(val, indices=PICTURES)
     folder.mkdir(exist_ok=True)
-    for index, found in enumerate(zip(*(detector.detect(scenes) for detector in detectors))):
+    for index, found in enumerate(zip(*(detect(detector, scenes) for detector in detectors))):
         pair = [detections.above(SHOWN_SCORE).drawn(max_side=512) for detections in found]
         side_by_side(*pair).save(folder / f'before_after_{index}.jpg', quality=90)

@@ -2,10 +2,11 @@
 
 from pathlib import Path, PurePosixPath
 
-from mmsfdaca.apis.detector import Detections, Detector
+from mmsfdaca.apis.detector import Detections, detect
 from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, still_images
 from mmsfdaca.config import load_config
 from mmsfdaca.datasets.progress import with_progress
+from mmsfdaca.detectors import load_detector
 from mmsfdaca.engine.progress import quiet_logs
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite, replacing, write_json
@@ -35,12 +36,12 @@ def predict(
     if batch_size is not None and batch_size < 1:
         raise InputError('--batch-size must be 1 or more')
     quiet_logs()
-    detector = Detector.load(load_config(config, cfg_options), checkpoint, which)
+    detector = load_detector(load_config(config, cfg_options), checkpoint, which)
     frames_dir = Path(f'{Path(out or "results").with_suffix("")}_frames')
     stills = still_images(images, frames_dir, fps, max_frames, overwrite)
     dataset = detector.dataset(stills, image_root=image_root and Path(image_root).absolute())
     results = []
-    for found in with_progress(detector.detect(dataset, batch_size), 'Predicting', len(dataset)):
+    for found in with_progress(detect(detector, dataset, batch_size), 'Predicting', len(dataset)):
         results += found.above(score_thr or 0).results
         if show_dir:
             _show(found.above(SHOWN_SCORE if score_thr is None else score_thr), show_dir)

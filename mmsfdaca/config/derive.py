@@ -2,12 +2,12 @@
 
 import math
 import os
+from collections.abc import Sequence
 from importlib.util import find_spec
 
 import torch
 
 from mmsfdaca.config.loading import imports_of, load_config
-from mmsfdaca.config.plain import classes_of, unlabelled_pipeline
 
 EPOCHS = 12  # as in the paper, so its teacher moves as often whatever the number of images
 
@@ -35,30 +35,26 @@ def optimiser_for(source: dict | None) -> dict:
     return dict(type='OptimWrapper', optimizer=optimizer, clip_grad=clip, **kept)
 
 
-def derive_scenario(plain: dict, optim_wrapper: dict | None, images: dict, iters: int) -> dict:
-    """`plain` is the detector's plain config, and `images` are arguments of `UnlabeledDataset`."""
+def derive_scenario(settings: dict, classes: Sequence[str], dataset: dict, iters: int) -> dict:
+    """From a detector's `run_settings`, and the arguments of its `UnlabeledDataset`."""
     scenario = load_config('_base_/runtime')
-    scenario['custom_imports']['imports'] += imports_of(plain)
+    scenario['custom_imports']['imports'] += [n for n in imports_of(settings) if n != 'mmsfdaca']
     scenario['default_hooks']['guard']['action'] = 'stop'
     scenario['default_hooks']['logger']['interval'] = min(20, iters)
     if find_spec('tensorboard'):
         scenario['visualizer']['vis_backends'].append(dict(type='TensorboardVisBackend'))
-    metainfo = dict(classes=classes_of(plain))
-    # Padding would turn whole quadrants of a wide frame into filler, so each pass pads instead.
-    pipeline = unlabelled_pipeline(plain, pad=False)
+    metainfo = dict(classes=classes)
     return dict(
-        scenario,
-        detector=plain['model'],
+        settings | scenario,
         metainfo=metainfo,
-        test_pipeline=plain['test_dataloader']['dataset']['pipeline'],
         train_dataloader=dict(
             batch_size=1,
             num_workers=loader_workers(),
             sampler=dict(type='DefaultSampler', shuffle=True),
-            dataset=dict(type='UnlabeledDataset', **images, metainfo=metainfo, pipeline=pipeline),
+            dataset=dict(type='UnlabeledDataset', **dataset, metainfo=metainfo),
         ),
         train_cfg=schedule(iters),
-        optim_wrapper=optimiser_for(optim_wrapper),
+        optim_wrapper=optimiser_for(settings.get('optim_wrapper')),
     )
 
 

@@ -8,7 +8,6 @@ from mmengine.runner import Runner
 from torch import nn
 
 from mmsfdaca.errors import Diverged
-from mmsfdaca.models import TargetImages
 
 LARGEST_WEIGHT = 1e4  # thousands of times what trained detectors hold
 
@@ -16,12 +15,6 @@ LARGEST_WEIGHT = 1e4  # thousands of times what trained detectors hold
 def bare_model(runner: Runner) -> Any:
     """The model inside any DDP wrapper: a `SourceFreeDetector`, or a plain detector."""
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
-
-
-def target_images(runner: Runner) -> TargetImages:
-    return TargetImages(
-        runner.train_dataloader.dataset, bare_model(runner).data_preprocessor.device
-    )
 
 
 @torch.no_grad()

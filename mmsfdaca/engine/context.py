@@ -5,18 +5,15 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmsfdaca.engine.access import bare_model
-from mmsfdaca.models.terms.context import InContext, RunContext
+from mmsfdaca.models.run import RunContext
 
 
 @HOOKS.register_module()
 class RunContextHook(Hook):
-    """Gives the labeler and terms that ask for it the run's length and data, before `prepare`."""
+    """Gives the model its `RunContext` under a runner other than `SafeRunner`, which does so."""
 
     def before_run(self, runner: Runner) -> None:
-        context = RunContext(runner)
-        for part in bare_model(runner).modules():
-            if isinstance(part, InContext):
-                part.given_context = context
+        bare_model(runner).attach(RunContext(runner))
 
 
 @HOOKS.register_module()

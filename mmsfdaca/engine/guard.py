@@ -5,16 +5,18 @@ from dataclasses import asdict
 
 import torch
 from mmdet.registry import HOOKS
-from mmengine.dist import broadcast_object_list, is_main_process
+from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmengine.structures import InstanceData
 
-from mmsfdaca.engine.access import bare_model, target_images
-from mmsfdaca.engine.health import Census, boxes_above, confident_score, diagnose
+from mmsfdaca.engine.access import bare_model
+from mmsfdaca.engine.health import DetectionStatistics, boxes_above, confident_score, diagnose
 from mmsfdaca.errors import Diverged
 from mmsfdaca.models import SourceFreeDetector
 from mmsfdaca.models.parts import one_of
+from mmsfdaca.models.run import RunContext
+from mmsfdaca.models.terms.context import from_rank_0
 
 SAVED = ('history', 'score_thr', 'first_boxes', 'healthy_weights')
 
@@ -29,11 +31,11 @@ class HealthGuardHook(Hook):
     Args:
         action: 'warn', or 'stop' and go back to the last healthy weights.
         images: The size of the sample.
-        checks: How many times to look during the run; the last is at its end.
-        max_interval: The most steps between two looks.
+        checks: How many checks to make during the run; the last is at its end.
+        max_interval: The most steps between two checks.
 
     Attributes:
-        history: For each look, its `step`, the fields of a `Census`, and a `problem` or None.
+        history: For each check, its `step`, its `DetectionStatistics`, and a `problem` or None.
     """
 
     priority = 'BELOW_NORMAL'  # after the teacher has moved, and before a checkpoint is written
@@ -58,7 +60,7 @@ class HealthGuardHook(Hook):
         self.watching = isinstance(bare_model(runner), SourceFreeDetector)
         self.interval = min(math.ceil(runner.max_iters / self.checks), self.max_interval)
         if self.watching and not self.history:
-            self._look(runner, runner.iter)
+            self._check(runner, runner.iter)
         elif self.stops and self.problem:
             self.stop(runner, self.problem)
 
@@ -69,7 +71,7 @@ class HealthGuardHook(Hook):
             if outputs and not math.isfinite(loss := float(outputs['loss'].detach())):
                 raise Diverged(f'the loss is {loss}', runner.iter + 1)  # under a stock loop
             if self.watching:
-                self._look(runner, runner.iter + 1)
+                self._check(runner, runner.iter + 1)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         if self.history:
@@ -92,17 +94,14 @@ class HealthGuardHook(Hook):
         for net in (model.student, model.teacher):
             net.load_state_dict(self.healthy_weights)
 
-    def _look(self, runner: Runner, step: int) -> None:
-        shared = [self._examine(runner, step) if is_main_process() else {}]
-        broadcast_object_list(shared)  # so that every rank decides alike
-        self.history.append(shared[0])
+    def _check(self, runner: Runner, step: int) -> None:
+        self.history.append(from_rank_0(self._examine(runner, step) if is_main_process() else {}))
         if self.problem:
             runner.logger.warning(f'Health guard, step {step}: {self.problem}')
         if self.stops and self.problem:
             self.stop(runner, self.problem)
         elif self.stops:
-            model = bare_model(runner)
-            weights = getattr(model, model.output).state_dict()
+            weights = bare_model(runner).result.state_dict()
             self.healthy_weights = {
                 key: value.to('cpu', copy=True) for key, value in weights.items()
             }
@@ -112,13 +111,13 @@ class HealthGuardHook(Hook):
         model = bare_model(runner)
         found: list[InstanceData] = [
             model.run(model.output, view).predict()[0]
-            for view in target_images(runner).sample(self.images)
+            for view in RunContext(runner).images.sample(self.images)
         ]
         if not self.history:
             self.score_thr = confident_score(torch.cat([instances.scores for instances in found]))
             self.first_boxes = boxes_above(self.score_thr, found)
         names = list(runner.train_dataloader.dataset.metainfo.get('classes', ()))
-        now = Census.of(found, self.first_boxes, self.score_thr, len(names))
+        now = DetectionStatistics.of(found, self.first_boxes, self.score_thr, len(names))
         names += map(str, range(len(names), len(now.counts)))
         start = self.history[0]['counts'] if self.history else now.counts
         problem = diagnose(start, now, len(found), names)

@@ -9,15 +9,17 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import box_iou
 
+from mmsfdaca.transforms.scene import above
+
 VANISHED = 1 / 3
 EXPLODED = 4
 CLASS_LOST = 1 / 10
 DRIFTED = 0.5  # IoU
-ENOUGH = 10  # boxes; fewer come and go by chance
+ENOUGH = 10  # boxes; with fewer, a change in their count may be chance
 
 
 @dataclass
-class Census:
+class DetectionStatistics:
     """What a detector finds in a fixed set of images, above a fixed score."""
 
     counts: list[int]  # by class
@@ -28,10 +30,10 @@ class Census:
     @classmethod
     def of(
         cls, found: InstanceList, first_boxes: list[Tensor], score_thr: float, classes: int
-    ) -> 'Census':
+    ) -> 'DetectionStatistics':
         boxes = InstanceData.cat(found)
         classes = max([classes, *(boxes.labels + 1).tolist()])
-        sure, faint = (boxes[boxes.scores > lowest] for lowest in (score_thr, score_thr / 2))
+        sure, faint = (above(lowest, [boxes])[0] for lowest in (score_thr, score_thr / 2))
         return cls(
             torch.bincount(sure.labels, minlength=classes).tolist(),
             torch.bincount(faint.labels, minlength=classes).tolist(),
@@ -41,11 +43,11 @@ class Census:
 
 
 def boxes_above(score_thr: float, found: InstanceList) -> list[Tensor]:
-    return [instances.bboxes[instances.scores > score_thr] for instances in found]
+    return [instances.bboxes for instances in above(score_thr, found)]
 
 
 def median_overlap(before: list[Tensor], after: list[Tensor]) -> float:
-    """The IoU of a box with its best successor. Boxes that have none say nothing of drift."""
+    """The IoU of a box with its best successor. Boxes that have vanished are left out."""
     tables = (box_iou(old, new).nan_to_num() for old, new in zip(before, after, strict=True))
     best = torch.cat([F.pad(table, (0, 1)).amax(dim=1) for table in tables])
     best = best[best > 0.05]
@@ -57,10 +59,12 @@ def confident_score(scores: Tensor) -> float:
     return float(scores.topk(min(ENOUGH, len(scores))).values.mean() / 2) if len(scores) else 0.5
 
 
-def diagnose(start: list[int], now: Census, images: int, names: list[str]) -> str | None:
+def diagnose(
+    start: list[int], now: DetectionStatistics, images: int, names: list[str]
+) -> str | None:
     """What has gone wrong, if anything. Counts are totals, so empty images are no symptom.
 
-    A box has gone only once it is not even faint: healthy runs shift their scores too.
+    Healthy runs shift their scores too, so a box counts as gone only below half of the threshold.
     """
     before, after, left = sum(start), sum(now.counts), sum(now.faint_counts)
     if before >= ENOUGH and left < VANISHED * before:

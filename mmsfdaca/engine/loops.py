@@ -12,14 +12,14 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from mmsfdaca.checkpoint import NETWORKS
+from mmsfdaca.detectors.mmdet.fast import predicting_quickly
+from mmsfdaca.detectors.modes import standing_in
+from mmsfdaca.detectors.transfer import on_host
 from mmsfdaca.engine.access import bare_model
 from mmsfdaca.engine.batches import batches_from, seed_everything
 from mmsfdaca.engine.ranks import share_batch_norm_statistics
 from mmsfdaca.errors import Diverged, InputError
 from mmsfdaca.models import SourceFreeDetector
-from mmsfdaca.models.fast.inference import predicting_quickly
-from mmsfdaca.models.fast.transfer import on_host
-from mmsfdaca.models.modes import standing_in
 
 
 @LOOPS.register_module()
@@ -136,8 +136,10 @@ class BothNetworksValLoop(ValLoop):
 
     def run(self) -> dict:
         model = bare_model(self.runner)
+        if isinstance(model, SourceFreeDetector):
+            return self._run_both(model)
         with predicting_quickly(model):
-            return self._run_both(model) if isinstance(model, SourceFreeDetector) else super().run()
+            return super().run()
 
     def _run_both(self, model: SourceFreeDetector) -> dict:
         self.runner.call_hook('before_val')

@@ -4,7 +4,7 @@ import torch
 from mmengine.dist import all_reduce, get_world_size
 from torch import nn
 
-from mmsfdaca.models.modes import batch_norms
+from mmsfdaca.detectors.modes import batch_norms
 
 
 @torch.no_grad()
@@ -12,9 +12,12 @@ def share_batch_norm_statistics(model: nn.Module) -> None:
     """Average them over the ranks, each of which has seen other images. DDP leaves them apart."""
     if get_world_size() == 1:
         return
-    if buffers := [buffer for layer in batch_norms(model) for buffer in layer.buffers()]:
+    layers = batch_norms(model)  # their counters are the same on every rank
+    if buffers := [
+        buffer for layer in layers for buffer in (layer.running_mean, layer.running_var)
+    ]:
         # In double precision, so that frozen ones stay exact.
         flat = torch.cat([buffer.flatten() for buffer in buffers]).double()
         all_reduce(flat)
-        means = flat.div_(get_world_size()).split([buffer.numel() for buffer in buffers])
-        torch._foreach_copy_(buffers, [mean.view_as(b) for mean, b in zip(means, buffers)])
+        means = flat.div_(get_world_size()).to(buffers[0].dtype)  # a foreach copy may not convert
+        torch._foreach_copy_(buffers, means.split([buffer.numel() for buffer in buffers]))

@@ -17,14 +17,15 @@ from mmengine.utils import apply_to
 from torch import Tensor, nn
 
 from mmsfdaca import checkpoint as checkpoints
-from mmsfdaca.engine.access import bare_model, check_not_diverged, target_images
+from mmsfdaca.detectors.mmdet.configs import class_counts
+from mmsfdaca.detectors.mmdet.fast import in_channels_last, predicting_quickly
+from mmsfdaca.engine.access import bare_model, check_not_diverged
 from mmsfdaca.engine.batches import seed_everything
+from mmsfdaca.engine.fused_optimizer import with_fused_optimizer
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike
 from mmsfdaca.models import SourceFreeDetector
-from mmsfdaca.models.fast.inference import predicting_quickly
-from mmsfdaca.models.fast.layout import in_channels_last
-from mmsfdaca.models.fast.optimizer import with_fused_optimizer
+from mmsfdaca.models.run import RunContext
 
 
 def saved_checkpoints(work_dir: PathLike) -> list[Path]:
@@ -57,6 +58,11 @@ class SafeRunner(Runner):
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
         return with_fused_optimizer(super().build_optim_wrapper, optim_wrapper)
+
+    def train(self) -> nn.Module:
+        if isinstance(model := bare_model(self), SourceFreeDetector):
+            model.attach(RunContext(self))
+        return super().train()
 
     def test(self) -> dict:
         with predicting_quickly(in_channels_last(bare_model(self))):
@@ -96,7 +102,7 @@ class SafeRunner(Runner):
             self.load_checkpoint(self._load_from)
             if isinstance(model, SourceFreeDetector) and self._is_training():
                 seed_everything(self.seed)
-                model.prepare(target_images(self))
+                model.prepare(model.context.images)
         elif isinstance(model, SourceFreeDetector):
             raise InputError('adaptation needs a trained detector: set load_from to its checkpoint')
         for path in self.replaces:
@@ -109,17 +115,21 @@ class SafeRunner(Runner):
         checkpoint['meta'].pop('config', None)  # mmengine would execute this text
         checkpoint['message_hub'] = _progress(checkpoint.get('message_hub', {}))
         loader = self.train_dataloader if self._is_training() else self._evaluated_loader()
-        checkpoints.check_classes(checkpoint, _metainfo(loader).get('classes'), filename)
+        most = max(class_counts(self.cfg.get('model')), default=None)
+        self._classes = checkpoints.stored_classes(checkpoint, most)
+        checkpoints.check_classes(self._classes, _metainfo(loader).get('classes'), filename)
         self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
         model, weights = bare_model(self), checkpoint['state_dict']
-        if not self._resume and (self._is_training() or not isinstance(model, SourceFreeDetector)):
+        adapting = isinstance(model, SourceFreeDetector) and self._is_training()
+        if not self._resume and (
+            adapting or not checkpoints.is_teacher_student(model.state_dict())
+        ):
             weights = checkpoints.detector_weights(checkpoint, self.cfg.get('which'))
         if isinstance(model, SourceFreeDetector) and not checkpoints.is_teacher_student(weights):
             for net in (model.student, model.teacher):
-                checkpoints.load_weights(net, weights, filename)
+                checkpoints.load_weights(net.network, weights, filename)
         else:
             checkpoints.load_weights(model, weights, filename)
-        self._classes = checkpoints.class_names(checkpoint)
         self._has_loaded = True
         self.logger.info(f'Loaded {filename}')
         return checkpoint

@@ -5,11 +5,11 @@ from mmdet.registry import MODELS
 from mmdet.utils import InstanceList
 
 from mmsfdaca.errors import InputError
+from mmsfdaca.models.images import TargetImages
 from mmsfdaca.models.parts import Labeler
 from mmsfdaca.models.source_free import SourceFreeDetector
 from mmsfdaca.models.step import Step
-from mmsfdaca.models.views import TargetImages
-from mmsfdaca.transforms.scene import select
+from mmsfdaca.transforms.scene import above
 
 SEARCHED_IMAGES = 500  # enough to meet a finding in a screening set
 
@@ -26,7 +26,7 @@ class ScoreThreshold(Labeler):
         """Refuse a threshold that leaves nothing to learn from."""
         highest = 0.0
         for view in images.sample(SEARCHED_IMAGES):
-            [found] = model.run('teacher', view).predict()
+            [found] = self.detections(Step(model, view), 'teacher')
             highest = float(torch.cat([found.scores, torch.tensor([highest])]).max())
             if highest > self.score_thr:
                 return
@@ -37,5 +37,8 @@ class ScoreThreshold(Labeler):
         )
 
     def forward(self, step: Step, net: str) -> InstanceList:
-        found = step.run(net).predict()
-        return [select(boxes, boxes.scores.numpy() > self.score_thr) for boxes in found]
+        return above(self.score_thr, self.detections(step, net))
+
+    def detections(self, step: Step, net: str) -> InstanceList:
+        """What the threshold is applied to."""
+        return step.run(net).predict()

@@ -2,14 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from mmdet.models import BaseDetector
 from mmdet.utils import InstanceList
 from torch import Tensor, nn
 
 from mmsfdaca.checkpoint import NETWORKS
+from mmsfdaca.detectors import Detector
 from mmsfdaca.errors import InputError
+from mmsfdaca.models.images import TargetImages
+from mmsfdaca.models.run import RunContext, given
 from mmsfdaca.models.step import Step
-from mmsfdaca.models.views import TargetImages
 
 if TYPE_CHECKING:
     from mmsfdaca.models.source_free import SourceFreeDetector
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 class Part(nn.Module):
     """A part owns its helpers, such as a discriminator. They are saved, and never exported."""
 
-    def setup(self, detector: BaseDetector) -> None:
+    changes_networks = False  # in `prepare`, which then comes before that of the other parts
+
+    def setup(self, detector: Detector) -> None:
         """Size any layers for this detector, or refuse it with an `InputError`."""
 
     def prepare(self, model: 'SourceFreeDetector', images: TargetImages) -> None:
@@ -26,6 +29,16 @@ class Part(nn.Module):
 
         A resumed run skips it, so keep what it finds in buffers or in `get_extra_state`.
         """
+
+
+class InContext(Part):
+    """Mix this into a part to have `Step.context` as `self.context`, in any of its methods."""
+
+    given_context: RunContext | None = None
+
+    @property
+    def context(self) -> RunContext:
+        return given(self.given_context)
 
 
 class Term(Part):

@@ -1,29 +1,25 @@
-"""A teacher and a student round any MMDetection detector."""
+"""A teacher and a student round any detector."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 import torch
-from mmdet.models import BaseDetector
 from mmdet.registry import MODELS
 from mmdet.structures import SampleList
-from mmengine.config import ConfigDict
+from mmdet.utils import InstanceList
 from mmengine.model import BaseDataPreprocessor, BaseModel
-from mmengine.registry import init_default_scope
 from torch import Tensor, nn
 
+from mmsfdaca.detectors import Detector, Pass, View, build_detector
+from mmsfdaca.detectors.precision import remembering_casts, trunk_dtype
 from mmsfdaca.errors import InputError
-from mmsfdaca.models.fast.casts import BatchedCasts
-from mmsfdaca.models.fast.layout import in_channels_last
-from mmsfdaca.models.fast.precision import remembering_casts, trunk_dtype
-from mmsfdaca.models.fast.stem import StemComparison
-from mmsfdaca.models.losses import parse_losses
-from mmsfdaca.models.modes import batch_norms
-from mmsfdaca.models.parts import Part, network, one_of
-from mmsfdaca.models.passes import Pass
+from mmsfdaca.models.images import TargetImages
+from mmsfdaca.models.parts import InContext, Part, network, one_of
+from mmsfdaca.models.run import RunContext, given
 from mmsfdaca.models.step import Step
-from mmsfdaca.models.views import TargetImages, View
+
+NORM_BATCH_SIZE = 8  # single images would leave the differences between images out of the variance
 
 
 @MODELS.register_module()
@@ -41,6 +37,10 @@ class SourceFreeDetector(BaseModel):
         output: The network that is the result: 'student' or 'teacher'.
         precision: Of the layers while training: 'fp32', 'bf16', or 'auto' for the quicker.
         pad_value: Set for a detector whose pipeline pads its images, to the grey that it uses.
+        classes: If given, only these labels are predicted during adaptation.
+
+    Attributes:
+        last_training_batches: `Step.training_batches` of the latest step.
     """
 
     def __init__(
@@ -52,14 +52,15 @@ class SourceFreeDetector(BaseModel):
         output: str = 'student',
         precision: str = 'auto',
         pad_value: int | None = None,
+        classes: Sequence[int] | None = None,
     ) -> None:
         # This preprocessor only moves data; the detector's runs in each pass.
         super().__init__(BaseDataPreprocessor(non_blocking=True))
         self.norm = one_of(('frozen', 'live'), 'norm', norm)
         self.output = network('output', output)
         self.precision = one_of(('auto', 'fp32', 'bf16'), 'precision', precision)
-        self.pad_value = pad_value
-        self.student = _build_for_boxes(detector)
+        self.classes = classes
+        self.student = build_detector(detector, pad_value)
         self.teacher = copy.deepcopy(self.student).requires_grad_(False)
         self.labeler = MODELS.build(labeler)
         self.terms = nn.ModuleDict({name: MODELS.build(cfg) for name, cfg in terms.items() if cfg})
@@ -68,10 +69,29 @@ class SourceFreeDetector(BaseModel):
         for part in self.parts():
             part.setup(self.student)
         self.dropped_boxes = 0
-        self.stems_equal = StemComparison()
-        self._casts = dict(student=BatchedCasts(), teacher=BatchedCasts())
+        self.last_training_batches: list[tuple[View, InstanceList]] = []
+        self._context: RunContext | None = None
         self.register_load_state_dict_pre_hook(_fill_both_networks)
         self.train()
+
+    @property
+    def result(self) -> Detector:
+        """The network that `output` names."""
+        return getattr(self, self.output)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return trunk_dtype(self.precision, self.data_preprocessor.device)
+
+    @property
+    def context(self) -> RunContext:
+        return given(self._context)
+
+    def attach(self, context: RunContext) -> None:
+        self._context = context
+        for part in self.modules():
+            if isinstance(part, InContext):
+                part.given_context = context
 
     def parts(self) -> list[Part]:
         return cast(list[Part], [self.labeler, *self.terms.values()])
@@ -80,70 +100,48 @@ class SourceFreeDetector(BaseModel):
         """Do nothing: both networks come from `load_from`, so `init_cfg` downloads nothing."""
 
     def prepare(self, images: TargetImages) -> None:
-        for part in self.parts():
+        for part in sorted(self.parts(), key=lambda part: not part.changes_networks):
             part.prepare(self, images)
 
     def train(self, mode: bool = True) -> 'SourceFreeDetector':
         super().train(mode)
         self.teacher.eval()
         if self.norm == 'frozen':
-            for layer in batch_norms(self.student):
+            for layer in self.student.norm_layers():
                 layer.eval()
         return self
 
     def run(self, net: str, view: View) -> Pass:
-        return Pass(getattr(self, net), view, net == 'student', self._dtype(), self.pad_value)
+        run = getattr(self, net).run(view, net == 'student', self.dtype)
+        run.classes = self.classes
+        return run
+
+    @torch.no_grad()
+    def estimate_norm_statistics(self, images: TargetImages, count: int) -> None:
+        """AdaBN: give both networks the mean statistics of up to `count` target images."""
+        self.teacher.estimate_norm_statistics(images.batches(NORM_BATCH_SIZE, count), self.dtype)
+        for ours, theirs in zip(self.student.norm_layers(), self.teacher.norm_layers()):
+            ours.load_state_dict(dict(theirs.named_buffers()), strict=False)
 
     def forward(
-        self, inputs: list[Tensor], data_samples: SampleList, mode: str = 'tensor'
-    ) -> dict | SampleList | tuple:
+        self, inputs: list[Tensor], data_samples: SampleList, mode: str = 'predict'
+    ) -> dict | SampleList:
         if mode == 'loss':
             return self.loss(inputs, data_samples)
-        detector = getattr(self, self.output)
-        batch = detector.data_preprocessor(dict(inputs=inputs, data_samples=data_samples), False)
-        return detector(**batch, mode=mode)
+        return self.result.predict_loaded(inputs, data_samples)
 
     def loss(self, inputs: list[Tensor], data_samples: SampleList) -> dict[str, Tensor]:
         step = Step(self, View.of(inputs, data_samples))
-        with (
-            remembering_casts(self.data_preprocessor.device),
-            self._casts['student'].serving(self.student, self._dtype()),
-            self._casts['teacher'].serving(self.teacher, self._dtype()),
-        ):
+        with remembering_casts(self.data_preprocessor.device):
             losses = {
                 f'{name}.{key}': value
                 for name, term in self.terms.items()
                 for key, value in term(step).items()
             }
+        self.last_training_batches = step.training_batches()
         self.dropped_boxes += step.dropped_boxes
-        figures = {**step.statistics(), 'dropped_boxes': float(self.dropped_boxes)}
-        return losses | {name: torch.tensor(value) for name, value in figures.items()}
-
-    parse_losses = staticmethod(parse_losses)
-
-    def _dtype(self) -> torch.dtype:
-        return trunk_dtype(self.precision, self.data_preprocessor.device)
-
-
-def build_detector(config: dict) -> BaseDetector:
-    init_default_scope('mmdet')
-    return MODELS.build(ConfigDict(copy.deepcopy(config)))  # building DINO changes its config
-
-
-def _build_for_boxes(config: dict) -> BaseDetector:
-    detector = build_detector(config)
-    for name, module in detector.named_modules():
-        if name == 'roi_head.mask_head':
-            module.requires_grad_(False)  # there are no pseudo-masks to train it on
-        for assigner in _assigners(module):
-            if getattr(assigner, 'ignore_iof_thr', 1) <= 0:
-                assigner.ignore_iof_thr = 0.5  # or ignored boxes would train as background
-    return in_channels_last(detector)
-
-
-def _assigners(module: nn.Module) -> list:
-    found = getattr(module, 'assigner', None) or getattr(module, 'bbox_assigner', [])
-    return found if isinstance(found, list) else [found]
+        metrics = {**step.statistics(), 'dropped_boxes': float(self.dropped_boxes)}
+        return losses | {name: torch.tensor(value) for name, value in metrics.items()}
 
 
 def _fill_both_networks(model: SourceFreeDetector, weights: dict, prefix: str, *_: object) -> None:

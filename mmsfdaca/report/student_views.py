@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from mmsfdaca.coco import as_results
-from mmsfdaca.engine.access import bare_model, target_images
+from mmsfdaca.engine.access import bare_model
 from mmsfdaca.models import Step
 from mmsfdaca.models.terms.self_training import SelfTraining
 from mmsfdaca.report.pictures import draw
@@ -24,9 +24,9 @@ def student_views(runner: Runner, classes: Sequence[str]) -> list[Image.Image]:
     pictures: list[Image.Image] = []
     terms = [t for t in model.terms.values() if isinstance(t, SelfTraining) and t.transforms]
     size = runner.train_dataloader.batch_sampler.batch_size
-    for batch in target_images(runner).batches(size, TRIED):
+    for batch in model.context.images.batches(size, TRIED):
         step = Step(model, batch)
-        for view, labels in (term.lesson(step) for term in terms):
+        for view, labels in (term.training_batch(step) for term in terms):
             lessons = zip(view.images, (own[~own.ignored] for own in labels))
             pictures += [_drawn(image, own, classes) for image, own in lessons if len(own)]
         if len(pictures) >= SHOWN:

@@ -81,6 +81,11 @@ def select(instances: InstanceData, kept: np.ndarray, **fields: np.ndarray) -> I
     return InstanceData(**{name: torch.from_numpy(values[kept]) for name, values in arrays.items()})
 
 
+def above(score_thr: float, detections: list[InstanceData]) -> list[InstanceData]:
+    """Each image's boxes that score above `score_thr`."""
+    return [select(found, found.scores.numpy() > score_thr) for found in detections]
+
+
 def _image_from(results: dict) -> Tensor:
     pixels = results['img']
     if 'img_norm_cfg' in results or pixels.dtype == np.uint16:

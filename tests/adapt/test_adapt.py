@@ -99,7 +99,8 @@ def test_nothing_of_the_users_training_runs_but_their_imports_do(project, adapt,
     write_config(config, project / 'own.py')
     exported = load_config(adapt(config='own.py')['config'])
     assert exported['custom_imports']['imports'] == ['mmsfdaca', 'my_layers']  # ours for VGG16
-    assert 'gone' not in str(exported)
+    assert 'gone.pth' not in str(exported)
+    assert exported['train_dataloader'] == config['train_dataloader']
 
 
 def test_a_read_base_config_gives_the_same_detector(project, adapt):

@@ -12,9 +12,9 @@ import mmsfdaca
 from mmsfdaca.checkpoint import detector_weights, read_checkpoint
 from mmsfdaca.config import load_config
 from mmsfdaca.config.text import nested_dicts
+from mmsfdaca.detectors.mmdet.detector import build_network
+from mmsfdaca.detectors.modes import batch_norms
 from mmsfdaca.engine.runner import saved_checkpoints
-from mmsfdaca.models.modes import batch_norms
-from mmsfdaca.models.source_free import build_detector
 
 ROOT = f'{get_installed_path("mmdet")}/.mim/configs'
 FAMILIES = {
@@ -64,7 +64,7 @@ def shrunk(family):
 def write_weights(model, path):
     """Seeded and random, with the BatchNorm statistics that keep activations alive."""
     torch.manual_seed(0)
-    detector = build_detector(model)
+    detector = build_network(model)
     if hasattr(detector, 'level_embed'):  # DINO builds it on uninitialised memory
         torch.nn.init.normal_(detector.level_embed)
     for layer in batch_norms(detector):
@@ -131,4 +131,15 @@ def test_a_family_adapts_and_opens_in_stock_mmdetection(family, recipe, tmp_path
     )
     assert ('masks' in found) == (family == 'mask')
     exported = Config.fromfile(summary['config'])
-    assert exported.model.type == config['model']['type'] and 'optim_wrapper' not in exported
+    assert (
+        exported.model.type == config['model']['type']
+        and exported.load_from == summary['checkpoint']
+    )
+    for key in (
+        'train_dataloader',
+        'train_cfg',
+        'optim_wrapper',
+        'param_scheduler',
+        'test_evaluator',
+    ):
+        assert exported[key] == config[key]

@@ -6,7 +6,7 @@ from toys import tiny_run
 
 from mmsfdaca.apis.train import run_training
 from mmsfdaca.engine.guard import HealthGuardHook
-from mmsfdaca.engine.health import Census, confident_score, diagnose, median_overlap
+from mmsfdaca.engine.health import DetectionStatistics, confident_score, diagnose, median_overlap
 
 
 @pytest.mark.parametrize(
@@ -23,12 +23,15 @@ from mmsfdaca.engine.health import Census, confident_score, diagnose, median_ove
     ],
 )
 def test_diagnoses(start, now, problem):
-    found = diagnose(start, Census(now, now, 0.5, 1), 32, ['car', 'person'])
+    found = diagnose(start, DetectionStatistics(now, now, 0.5, 1), 32, ['car', 'person'])
     assert problem in found if problem else found is None
 
 
 def test_boxes_that_only_grew_fainter_have_not_vanished():
-    assert diagnose([21, 30], Census([5, 0], [14, 9], 0.5, 1), 32, ['car', 'person']) is None
+    assert (
+        diagnose([21, 30], DetectionStatistics([5, 0], [14, 9], 0.5, 1), 32, ['car', 'person'])
+        is None
+    )
 
 
 def test_boxes_that_shrink_have_drifted_and_those_that_go_have_not():
@@ -36,7 +39,7 @@ def test_boxes_that_shrink_have_drifted_and_those_that_go_have_not():
     halved, gone = [torch.tensor([[2.0, 2, 7, 7]])], [torch.zeros(0, 4)]
     assert median_overlap(start, halved * 10 + gone * 20) == 0.25
     assert median_overlap(start, start[:10] + gone * 20) == 1
-    assert 'drifting' in diagnose([30], Census([30], [30], 0.5, 0.25), 30, ['car'])
+    assert 'drifting' in diagnose([30], DetectionStatistics([30], [30], 0.5, 0.25), 30, ['car'])
 
 
 def test_the_counted_score_follows_the_detectors_scale():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from mmsfdaca.engine.muon import RelativeMuon, orthogonalised
+from mmsfdaca.methods.auto.muon import RelativeMuon, orthogonalised
 
 
 @pytest.mark.parametrize('shape', [(6, 20), (20, 6), (1, 9)])

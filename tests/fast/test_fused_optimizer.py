@@ -11,7 +11,7 @@ from torch import nn
 from toys import tiny_run
 
 from mmsfdaca.apis.train import run_training
-from mmsfdaca.models.fast.optimizer import with_fused_optimizer
+from mmsfdaca.engine.fused_optimizer import with_fused_optimizer
 
 
 @pytest.mark.parametrize('device', DEVICES)

@@ -11,13 +11,13 @@ from mmengine.config import Config
 from mmengine.structures import InstanceData
 from toys import under
 
+from mmsfdaca.detectors.mmdet import fast
+from mmsfdaca.detectors.mmdet.detector import MMDetDetector, build_network
+from mmsfdaca.detectors.mmdet.fast import predicting_quickly
+from mmsfdaca.detectors.mmdet.fast.recognition import is_recognised
+from mmsfdaca.detectors.precision import remembering_casts
 from mmsfdaca.engine.batches import seed_everything
-from mmsfdaca.models import Pass, View, passes
-from mmsfdaca.models.fast.inference import predicting_quickly
-from mmsfdaca.models.fast.layout import in_channels_last
-from mmsfdaca.models.fast.precision import remembering_casts
-from mmsfdaca.models.fast.recognition import is_recognised
-from mmsfdaca.models.source_free import build_detector
+from mmsfdaca.models import View
 
 BOX_HEAD = 'roi_head.bbox_head'
 IGNORING = {f'train_cfg.{stage}.assigner.ignore_iof_thr': 0.5 for stage in ('rpn', 'rcnn')}
@@ -63,11 +63,13 @@ def view(device='cpu'):
 
 def everything_from(run):
     seed_everything(0)
-    losses = run.detector.parse_losses(run.loss([labels(4), None, labels(0)]))[1]
-    rois = run.rois([BOXES.to(run.inputs.device)] * 3)
+    losses = run.detector.network.parse_losses(run.loss([labels(4), None, labels(0)]))[1]
+    rois = run.rois([BOXES.to(run.view.images[0].device)] * 3)
     (losses['loss'] + rois.features.mean()).backward()
     losses.pop('acc', None)
-    rpn_alone = run.detector.parse_losses(run.rpn_loss([labels(4), labels(1), labels(0)]))[1]
+    rpn_alone = run.detector.network.parse_losses(run.rpn_loss([labels(4), labels(1), labels(0)]))[
+        1
+    ]
     assert set(rpn_alone) == {'loss', 'loss_rpn_cls', 'loss_rpn_bbox'}
     losses['rpn_alone'] = rpn_alone['loss']
     found = [dict(instances.items()) for instances in run.predict()]
@@ -78,15 +80,26 @@ def everything_from(run):
 @pytest.mark.parametrize('name', VARIANTS)
 def test_quick_heads_give_the_stock_results(name, device, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, 'allow_tf32', False)
-    ours = in_channels_last(stock_pair(pyramid(VARIANTS[name]), device)[1])
-    ours.train(name == 'usual')  # live BatchNorm there, so that the trunk runs twice
-    stock = copy.deepcopy(ours)
-    assert is_recognised(ours)
-    quick = everything_from(Pass(ours, view(device), learns=True))
-    monkeypatch.setattr(passes, 'is_recognised', lambda _: False)
-    expected = everything_from(Pass(stock, view(device), learns=True))
+    network = stock_pair(pyramid(VARIANTS[name]), device)[1]
+    network.train(name == 'usual')  # live BatchNorm there, so that the trunk runs twice
+    ours = MMDetDetector(copy.deepcopy(network))
+    monkeypatch.setattr(fast, 'is_recognised', lambda _: False)
+    stock = MMDetDetector(network)  # in the same layout, or rounding would change what is sampled
+    assert ours.quick and not stock.quick
+    quick, expected = (everything_from(net.run(view(device), True)) for net in (ours, stock))
     torch.testing.assert_close(quick, expected, rtol=1e-4, atol=1e-4)
     assert_same_gradients(ours, stock)
+
+
+def test_the_switch_turns_every_fast_path_off_and_the_results_agree(monkeypatch):
+    network = stock_pair(pyramid())[1].eval()
+    ours = MMDetDetector(copy.deepcopy(network))
+    monkeypatch.setenv('MMSFDACA_FAST', '0')
+    stock = MMDetDetector(network)
+    assert ours.quick and not stock.quick
+    assert all(weight.is_contiguous() for weight in stock.parameters())
+    results = (everything_from(net.run(view(), True)) for net in (ours, stock))
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize('device', DEVICES)
@@ -128,7 +141,7 @@ def test_quick_prediction_gives_the_stock_boxes_in_the_files_pixels(name, device
     ids=lambda change: next(iter(change)),
 )
 def test_an_unusual_part_takes_the_general_path(change):
-    assert not is_recognised(build_detector(pyramid(change)))
+    assert not is_recognised(build_network(pyramid(change)))
 
 
 @pytest.mark.parametrize(
@@ -138,20 +151,20 @@ def test_an_unusual_part_takes_the_general_path(change):
 def test_which_of_mmdetections_own_detectors_are_recognised(name, recognised):
     path = Path(mmdet.__file__).parent / f'.mim/configs/_base_/models/{name}_r50_fpn.py'
     with torch.device('meta'):
-        detector = build_detector(Config.fromfile(path).model)
+        detector = build_network(Config.fromfile(path).model)
     assert is_recognised(detector) == recognised
 
 
 @pytest.mark.parametrize('device', DEVICES)
 def test_bf16_keeps_boxes_in_fp32_and_every_weight_learning(device):
-    exact = in_channels_last(stock_pair(pyramid(), device)[1].eval())
+    exact = MMDetDetector(stock_pair(pyramid(), device)[1].eval())
     lowered = copy.deepcopy(exact)
-    expected = everything_from(Pass(exact, view(device), True))
+    expected = everything_from(exact.run(view(device), True))
     with remembering_casts(torch.device(device)):
         with torch.no_grad():  # casts made here must not be remembered
-            Pass(lowered, view(device), True, torch.bfloat16).predict()
+            lowered.run(view(device), True, torch.bfloat16).predict()
         losses, rois, proposals, found = everything_from(
-            Pass(lowered, view(device), True, torch.bfloat16)
+            lowered.run(view(device), True, torch.bfloat16)
         )
     torch.testing.assert_close(rois, expected[1], rtol=0.05, atol=0.05)
     torch.testing.assert_close(losses['loss'], expected[0]['loss'], rtol=0.1, atol=0)

@@ -3,19 +3,15 @@
 import numpy as np
 import pytest
 import torch
-from fast_cases import DETECTORS, adapter, as_batch, pictures, stock_pair
-from mmdet.models import DetDataPreprocessor, SingleRoIExtractor
+from mmdet.models import SingleRoIExtractor
 from mmdet.models.task_modules import MaxIoUAssigner
 from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
 from torchvision.transforms.v2.functional import adjust_hue
 
 from benchmarks.counting import counting, mark
-from mmsfdaca.engine.teacher import blend
-from mmsfdaca.models import Step, View
-from mmsfdaca.models.fast.inputs import preprocess
-from mmsfdaca.models.fast.pooling import pool
-from mmsfdaca.models.fast.sampling import Truth, assign
+from mmsfdaca.detectors.mmdet.fast.pooling import pool
+from mmsfdaca.detectors.mmdet.fast.sampling import assign
 from mmsfdaca.transforms.photometric import turn_hue
 
 
@@ -46,7 +42,10 @@ def test_assignment_is_the_stock_one():
             InstanceData(bboxes=torch.from_numpy(boxes), labels=torch.zeros(len(boxes)).long()),
             InstanceData(bboxes=torch.from_numpy(ignored)),
         )
-        matches = assign(assigner, priors, Truth(boxes, np.zeros(len(boxes)), ignored))
+        both = torch.from_numpy(np.vstack([boxes, ignored]))
+        rows = torch.arange(len(both))
+        labels = InstanceData(bboxes=both, labels=rows, ignored=rows >= len(boxes))
+        matches = assign(assigner, priors, labels)
         assert matches.tolist() == (expected.gt_inds - 1).tolist()
 
 
@@ -67,49 +66,8 @@ def test_pooling_is_the_stock_one_for_boxes_that_leave_the_image(as_on_a_gpu):
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
 
 
-@pytest.mark.parametrize('options', [dict(bgr_to_rgb=True, pad_size_divisor=32), dict(pad_value=3)])
-def test_preprocessing_is_the_stock_one(options):
-    preprocessor = DetDataPreprocessor([10, 20, 30], [2, 3, 4], **options)
-    view = View.of(*as_batch(pictures((50, 20), (33, 41))).values())
-    inputs, metas = preprocess(preprocessor, view.images, view.samples())
-    expected = preprocessor(dict(inputs=view.images, data_samples=view.samples()))
-    assert inputs.equal(expected['inputs'])
-    assert metas == [sample.metainfo for sample in expected['data_samples']]
-
-
 @pytest.mark.parametrize('turns', [-0.5, -0.13, 0, 0.2, 0.5])
 def test_hue_is_torchvisions_within_a_grey_level(turns):
     levels = torch.arange(0, 256, 15, dtype=torch.uint8)
     colours = torch.cartesian_prod(levels, levels, levels).T[:, None]
     assert (turn_hue(colours, turns).int() - adjust_hue(colours, turns)).abs().max() <= 1
-
-
-def convolutions_saved(model):
-    """By a step's two passes, which must give the features of two separate ones."""
-    view = View.of(*as_batch(pictures((96, 64))).values())
-    features, calls = [], []
-    for run in (Step(model, view).run, model.run):
-        with counting() as counts:
-            features.append([run(net, view).features for net in ('teacher', 'student')])
-        calls.append(counts.calls['convolution'])
-    torch.testing.assert_close(*features, rtol=0, atol=0)
-    return calls[1] - calls[0]
-
-
-@pytest.mark.parametrize(('name', 'saved'), [('vgg', 4), ('frozen resnet stem', 5), ('pyramid', 0)])
-def test_the_frozen_stem_runs_once_while_both_networks_agree_on_it(name, saved):
-    model = adapter(config := DETECTORS[name](), *stock_pair(config))
-    assert convolutions_saved(model) == saved
-    blend(model.teacher, model.student, 0.9)
-    assert convolutions_saved(model) == saved
-    with torch.no_grad():
-        next(model.student.parameters()).mul_(2)
-    assert convolutions_saved(model) == 0
-
-
-def test_a_stem_that_is_hooked_or_has_live_statistics_is_not_shared():
-    model = adapter(config := DETECTORS['frozen resnet stem'](), *stock_pair(config))
-    with model.student.backbone.conv1.register_forward_hook(lambda _, __, output: -output):
-        assert convolutions_saved(model) == 0
-    model.student.backbone.bn1.train()
-    assert convolutions_saved(model) == 0

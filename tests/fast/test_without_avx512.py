@@ -4,8 +4,8 @@ import sys
 
 SCRIPT = """
 import mmsfdaca, torch
-from mmsfdaca.models.fast.layout import in_channels_last
-from mmsfdaca.models.fast.precision import trunk_dtype
+from mmsfdaca.detectors.mmdet.fast import in_channels_last
+from mmsfdaca.detectors.precision import trunk_dtype
 
 assert trunk_dtype('auto', torch.device('cpu')) == torch.float32
 torch.manual_seed(0)

@@ -9,8 +9,12 @@ from mmengine.structures import InstanceData
 from pytest import approx
 from torch import tensor
 
-from mmsfdaca.models.passes import RoIs
-from mmsfdaca.models.terms import asfod, dropout_split, lods, lpu, sed, soap, style_net
+from mmsfdaca.detectors import RoIs
+from mmsfdaca.methods import lpu, sed, soap
+from mmsfdaca.methods.asfod import alignment as asfod
+from mmsfdaca.methods.asfod import dropout_split
+from mmsfdaca.methods.lods import alignment as lods
+from mmsfdaca.methods.lods import style_net
 from mmsfdaca.models.terms.adversarial import GradientReversal
 from mmsfdaca.models.terms.proposals import mean_cross_entropy
 

@@ -6,15 +6,16 @@ from math import exp
 import numpy as np
 import pytest
 import torch
+from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from pytest import approx
 from toys import tiny_detector
 
+from mmsfdaca.detectors.modes import batch_norms
 from mmsfdaca.engine.schedules import ScaledWarmUp, scaled_ema
+from mmsfdaca.methods.asfod.dropout_split import dropout_variance
+from mmsfdaca.methods.lods.style_net import StyleNet
 from mmsfdaca.models import SourceFreeDetector, Step, View
-from mmsfdaca.models.modes import batch_norms
-from mmsfdaca.models.terms.dropout_split import dropout_variance
-from mmsfdaca.models.terms.style_net import StyleNet
 from mmsfdaca.transforms import Scene
 from mmsfdaca.transforms.mosaic import mosaic
 
@@ -89,7 +90,8 @@ def test_sf_uts_teacher_labels_by_the_batchs_statistics():
     for layer, learning in zip(batch_norms(reference), batch_norms(model.student)):
         if learning.training:
             layer.running_mean = layer.running_var = None  # torch then uses the batch's
-    batch = reference.data_preprocessor(dict(inputs=view.images, data_samples=view.samples()))
+    sample = DetDataSample(metainfo=dict(img_shape=(64, 96), scale_factor=(1, 1)))
+    batch = reference.data_preprocessor(dict(inputs=view.images, data_samples=[sample]))
     with torch.no_grad():
         [expected] = reference.predict(batch['inputs'], batch['data_samples'])
 

@@ -7,15 +7,17 @@ from pathlib import Path
 
 import pytest
 import torch
+from mmengine.config import Config
+from mmengine.runner import Runner
 from torch.utils._pytree import tree_leaves
 from toys import tiny_detector, tiny_run, write_config
 
 from mmsfdaca.apis.train import run_training
 from mmsfdaca.checkpoint import detector_weights, load_weights, read_checkpoint
-from mmsfdaca.config import load_config, load_recipe, shipped_configs
+from mmsfdaca.config import load_config, load_recipe, shipped_configs, with_options
+from mmsfdaca.detectors.mmdet.detector import build_network
 from mmsfdaca.errors import InputError
 from mmsfdaca.models import SourceFreeDetector
-from mmsfdaca.models.source_free import build_detector
 
 WITH_TEACHER = ('mean-teacher', 'sf-ut', 'soap', 'lods', 'asfod', 'lpu')
 TRAINED = (*WITH_TEACHER, 'fixed-labels', 'sed', 'daca')
@@ -62,7 +64,7 @@ def test_a_recipe_trains_resumes_and_leaves_a_plain_detector(tmp_path, recipe, o
 
     source = read_checkpoint(run['load_from'])['state_dict']
     result = detector_weights(unbroken)
-    load_weights(build_detector(tiny_detector()), result, recipe)
+    load_weights(build_network(tiny_detector()), result, recipe)
     classifier = 'roi_head.bbox_head.fc_cls.weight'
     assert classifier in changed(source, result)
     teacher_moved = classifier in changed(source, detector_weights(unbroken, 'teacher'))
@@ -109,9 +111,25 @@ def test_daca_refuses_a_scenario_without_source_images(tmp_path):
         run_training(run)
 
 
-def test_a_part_names_the_hook_that_it_lacks(tmp_path):
-    with pytest.raises(InputError, match=r'AdaBN needs .*RunContextHook'):
-        run_training(dict(two_steps(tmp_path, 'adabn'), custom_hooks=[]))
+def test_under_the_stock_runner_a_hook_gives_parts_the_run(tmp_path):
+    run = dict(two_steps(tmp_path, 'daca'), train_cfg=dict(by_epoch=True, max_epochs=1))
+    with pytest.raises(InputError, match='RunContextHook'):
+        Runner.from_cfg(Config(run)).train()
+    runner = Runner.from_cfg(Config(dict(run, custom_hooks=[dict(type='RunContextHook')])))
+    runner.train()
+    assert runner.model.context.progress == 1
+
+
+def test_fixed_labels_checks_its_threshold_after_adabn(tmp_path):
+    """The source's statistics let nothing through its last BatchNorm, and so it finds nothing."""
+    run = two_steps(tmp_path, 'fixed-labels', {'model.labeler.score_thr': 0.34})
+    source = read_checkpoint(run['load_from'])
+    last = [key for key in source['state_dict'] if key.endswith('running_mean')][-1]
+    source['state_dict'][last] += 1e3
+    torch.save(source, run['load_from'])
+    with pytest.raises(InputError, match='leaves no pseudo-labels'):
+        run_training(with_options(run, {'model.terms.statistics': None}))
+    assert run_training(run).model.last_training_batches
 
 
 def build(recipe, detector):
@@ -152,6 +170,6 @@ def test_a_recipe_and_its_pages_agree_on_whether_it_is_approximate(recipe):
 
 def test_vgg16_bn_has_live_batch_norm_after_every_convolution():
     backbone = load_config('_base_/models/faster_rcnn_vgg16_bn')['detector']['backbone']
-    detector = build_detector(dict(tiny_detector(), backbone=dict(backbone, width=2))).train()
+    detector = build_network(dict(tiny_detector(), backbone=dict(backbone, width=2))).train()
     layers = [m for m in detector.modules() if isinstance(m, torch.nn.BatchNorm2d)]
     assert [layer.training for layer in layers] == [True] * 13

@@ -3,7 +3,7 @@ import pytest
 import torch
 from mmengine.structures import InstanceData
 
-from mmsfdaca.transforms.object_mosaic import object_mosaic
+from mmsfdaca.methods.auto.object_mosaic import object_mosaic
 from mmsfdaca.transforms.scene import Scene
 
 

@@ -7,10 +7,10 @@ from mmdet.utils import InstanceList
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from mmsfdaca.detectors import View
 from mmsfdaca.models.labelers import ScoreThreshold
 from mmsfdaca.models.source_free import SourceFreeDetector
 from mmsfdaca.models.step import Step
-from mmsfdaca.models.views import View
 
 
 @MODELS.register_module()
@@ -21,14 +21,13 @@ class FixedLabels(ScoreThreshold):
         super().__init__(score_thr)
         self._found: dict[bytes, InstanceData] = {}
 
-    def forward(self, step: Step, net: str) -> InstanceList:
+    def detections(self, step: Step, net: str) -> InstanceList:
         batch = zip(step.view.images, step.view.metas, strict=True)
-        detections = [self._detect(step.model, image, meta) for image, meta in batch]
-        return [found[found.scores > self.score_thr] for found in detections]
+        return [self._detect(step.model, image, meta) for image, meta in batch]
 
     def _detect(self, model: SourceFreeDetector, image: Tensor, meta: dict) -> InstanceData:
         # Known by its pixels, since a pipeline may flip or rescale an image anew each time.
         key = hashlib.sha256(image.cpu().numpy().tobytes()).digest()
-        if key not in self._found:  # alone, so that its batch's padding has no say
+        if key not in self._found:  # alone, so that padding to a batch cannot change it
             [self._found[key]] = model.run('teacher', View([image], [meta])).predict()
         return self._found[key]

@@ -5,20 +5,19 @@ from collections.abc import Sequence
 from mmdet.registry import MODELS
 from torch import Tensor
 
+from mmsfdaca.detectors import View
 from mmsfdaca.models.parts import Term
 from mmsfdaca.models.step import Step
-from mmsfdaca.models.terms.context import InContext, RunContext
 from mmsfdaca.models.terms.self_training import detection_loss
-from mmsfdaca.models.views import View
 from mmsfdaca.transforms import Chain, Scene
 from mmsfdaca.transforms.mosaic import mosaic
 
 
-def mosaic_loss(step: Step, context: RunContext, transforms: Chain) -> Tensor:
+def mosaic_loss(step: Step, transforms: Chain) -> Tensor:
     """The detection loss on each image's mosaic with three others, all labelled by the teacher."""
     scenes = []
     for own in _scenes(step):
-        others = _scenes(Step(step.model, context.draw(3)))
+        others = _scenes(Step(step.model, step.context.draw(3)))
         scenes.append(mosaic([transforms(scene) for scene in (own, *others)]))
     view = View([scene.image for scene in scenes], step.view.metas)
     return detection_loss(step.run('student', view), [scene.instances for scene in scenes])
@@ -29,7 +28,7 @@ def _scenes(step: Step) -> list[Scene]:
 
 
 @MODELS.register_module()
-class MosaicTraining(InContext, Term):
+class MosaicTraining(Term):
     """Train the student on mosaics of four pseudo-labelled images, each after `transforms`."""
 
     def __init__(self, transforms: Sequence[dict] = ()) -> None:
@@ -37,4 +36,4 @@ class MosaicTraining(InContext, Term):
         self.transforms = Chain(transforms)
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        return {'loss': mosaic_loss(step, self.context, self.transforms)}
+        return {'loss': mosaic_loss(step, self.transforms)}

@@ -1,19 +1,13 @@
 """Comparing the two networks at the same boxes."""
 
 import torch.nn.functional as F
-from mmdet.models import BaseDetector
 from torch import Tensor
 
-from mmsfdaca.errors import InputError
-from mmsfdaca.models.passes import Pass, RoIs, has_roi_head
+from mmsfdaca.detectors import Ability, Detector, Pass, RoIs
 
 
-def require_roi_head(detector: BaseDetector, method: str) -> None:
-    if not has_roi_head(detector):
-        raise InputError(
-            f'{method} needs a detector with an RPN and one RoI head, such as Faster R-CNN; '
-            f'{type(detector).__name__} is not one'
-        )
+def require_roi_head(detector: Detector, method: str) -> None:
+    detector.require(Ability.ROIS, method)
 
 
 def paired_rois(teacher: Pass, student: Pass, boxes: list[Tensor]) -> tuple[RoIs, RoIs]:

@@ -6,21 +6,19 @@ from mmdet.registry import MODELS
 from mmdet.utils import InstanceList
 from torch import Tensor
 
-from mmsfdaca.models.losses import parse_losses
+from mmsfdaca.detectors import Pass, View
 from mmsfdaca.models.parts import Term, network, one_of
-from mmsfdaca.models.passes import Pass
 from mmsfdaca.models.step import Step
-from mmsfdaca.models.views import View
 from mmsfdaca.transforms import Chain
 
 
 def detection_loss(student: Pass, labels: InstanceList, skip_empty: bool = True) -> Tensor:
     """The sum of the detector's losses, by default over the images that have a label."""
     kept = [None if skip_empty and boxes.ignored.all() else boxes for boxes in labels]
-    taught = any(boxes is not None for boxes in kept)
-    # With nothing to teach the call is still made: some losses all-reduce across the ranks.
-    total, _ = parse_losses(student.loss(kept if taught else labels))
-    return total if taught else total * 0
+    any_label = any(boxes is not None for boxes in kept)
+    # With no label the call is still made: some losses all-reduce across the ranks.
+    total = student.detector.total_loss(student.loss(kept if any_label else labels))
+    return total if any_label else total * 0
 
 
 @MODELS.register_module()
@@ -47,11 +45,11 @@ class SelfTraining(Term):
         self.weight = weight
         self.skip_empty = one_of(('skip', 'background'), 'empty', empty) == 'skip'
 
-    def lesson(self, step: Step) -> tuple[View, InstanceList]:
+    def training_batch(self, step: Step) -> tuple[View, InstanceList]:
         """What the student is shown, and its labels."""
         return step.view.transformed(self.transforms, step.labels(self.labels_from))
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        view, labels = self.lesson(step)
+        view, labels = self.training_batch(step)
         loss = detection_loss(step.run('student', view), labels, self.skip_empty)
         return {'loss': self.weight * loss}

@@ -1,0 +1,19 @@
+"""The boundary round a detector. Nothing outside this package knows which framework built one."""
+
+from mmsfdaca.detectors.base import Ability, BoxHead, Detector, Pass, RoIs
+from mmsfdaca.detectors.frameworks import build_detector, load_detector, load_trained
+from mmsfdaca.detectors.saved import SavedDetector
+from mmsfdaca.detectors.view import View
+
+__all__ = [
+    'Ability',
+    'BoxHead',
+    'Detector',
+    'Pass',
+    'RoIs',
+    'SavedDetector',
+    'View',
+    'build_detector',
+    'load_detector',
+    'load_trained',
+]

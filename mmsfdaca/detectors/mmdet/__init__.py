@@ -1,0 +1,1 @@
+"""MMDetection's own detectors, and the paper's VGG16."""

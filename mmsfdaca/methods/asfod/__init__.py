@@ -1,0 +1,1 @@
+"""ASFOD (Chu et al., 2023): aligning the target's source-like images with the rest."""

@@ -1,0 +1,65 @@
+"""What labelers and terms may know about the run that they are in."""
+
+from functools import cached_property
+
+import numpy as np
+from mmdet.registry import DATASETS
+from mmengine.dataset import BaseDataset
+from mmengine.runner import Runner
+
+from mmsfdaca.detectors import View
+from mmsfdaca.errors import InputError
+from mmsfdaca.models.images import TargetImages
+
+
+class RunContext:
+    """The run's length and data. Unlike what `prepare` is given, it is there after a resume too."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+
+    @property
+    def steps(self) -> int:
+        return self.runner.max_iters
+
+    @property
+    def progress(self) -> float:
+        """The share of the steps that is done."""
+        return self.runner.iter / self.steps
+
+    @property
+    def affordable_images(self) -> int:
+        """How many images preparation can look at without outlasting the run."""
+        return max(100, self.steps * self.runner.train_dataloader.batch_sampler.batch_size)
+
+    @property
+    def optim_wrapper(self) -> dict:
+        """The config of the run's optimiser."""
+        return self.runner.cfg.optim_wrapper
+
+    @cached_property
+    def images(self) -> TargetImages:
+        device = next(self.runner.model.parameters()).device
+        return TargetImages(self.runner.train_dataloader.dataset, device)
+
+    @cached_property
+    def source(self) -> BaseDataset:
+        if not (config := self.runner.cfg.get('source_dataset')):
+            raise InputError(
+                'this recipe is not source-free: it needs labelled source images. Run it with '
+                '`train` or `benchmark`, on a scenario that sets source_dataset'
+            )
+        return DATASETS.build(config)
+
+    def draw(self, count: int, among: list[int] | None = None) -> View:
+        """Target images at random. The loop seeds each step, so a resumed run draws the same."""
+        return self.images.load(np.random.choice(among or len(self.images), count))
+
+
+def given(context: RunContext | None) -> RunContext:
+    if context is None:
+        raise InputError(
+            "this recipe needs runner_type='SafeRunner', or dict(type='RunContextHook') in "
+            'custom_hooks'
+        )
+    return context
