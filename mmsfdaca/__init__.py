@@ -12,10 +12,12 @@ from mmsfdaca import compat
 
 __version__ = '0.2.0'
 
-_COMMANDS = ('adapt', 'benchmark', 'convert', 'evaluate', 'export', 'predict')
+_COMMANDS = ('adapt', 'convert', 'evaluate', 'export', 'predict')
 
 
 def __getattr__(name: str) -> Any:
+    if name == 'benchmark':
+        return import_module('mmsfdaca.benchmark')  # a package that can be called
     if name in _COMMANDS:
         return getattr(import_module(f'mmsfdaca.apis.{name}'), name)
     raise AttributeError(f'module {__name__!r} has no attribute {name!r}')

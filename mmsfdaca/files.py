@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,13 +76,20 @@ def protect_inputs(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike
 @contextmanager
 def owning(folder: PathLike) -> Iterator[None]:
     """Keep other runs out of an output folder. The lock ends with its process, even if killed."""
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    lock, is_new = Path(folder, LOCK), not Path(folder).exists()
+    lock.parent.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(Path(folder, LOCK), blocking=False).acquire()
+        held = FileLock(lock, blocking=False).acquire()
     except Timeout:
         raise InputError(f'another run is writing to {folder}; wait, or choose another') from None
     with held:
-        yield
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # leave no trace, unless the run wrote something
+                lock.unlink()
+                if is_new:
+                    lock.parent.rmdir()
 
 
 def is_drawing(path: PathLike) -> bool:

@@ -1,7 +1,7 @@
 """Every shipped config builds, holds the paper's values, and runs on its dataset's miniature."""
 
 import json
-from functools import cache
+from functools import cache, partial
 
 import miniatures
 import pytest
@@ -10,10 +10,10 @@ from mmdet.registry import DATASETS, HOOKS, METRICS, TRANSFORMS
 from toys import SHRUNK_VGG, under, write_images, write_source
 
 import mmsfdaca
-from mmsfdaca.apis.benchmark.rows import adaptation
-from mmsfdaca.apis.benchmark.scenario import scenario_names
-from mmsfdaca.apis.benchmark.summary import published
 from mmsfdaca.apis.test import test as run_test_command
+from mmsfdaca.benchmark.rows import adaptation
+from mmsfdaca.benchmark.scenario import scenario_names
+from mmsfdaca.benchmark.summary import published
 from mmsfdaca.cli import main
 from mmsfdaca.config import join, load_config, load_recipe, shipped_configs
 from mmsfdaca.config.text import nested_dicts
@@ -22,7 +22,7 @@ from mmsfdaca.detectors.mmdet.detector import build_network
 ROOT = shipped_configs()
 CONFIGS = sorted(path.relative_to(ROOT).as_posix()[:-3] for path in ROOT.rglob('*.py'))
 FULL_SIZE = ['c2b', 'c2f', 'd2in', 'd2r', 'k2c', 'r2in', 's2c']
-MINI = [name for name in scenario_names() if name not in FULL_SIZE]
+MINI = [name for name in scenario_names() if name.startswith(('day', 'pbc'))]
 QUICK = {
     'log_level': 'ERROR',
     'train_dataloader.num_workers': 0,
@@ -80,7 +80,7 @@ def test_every_shipped_config_builds(name):
     ],
 )
 def test_the_papers_values(row, name, threshold, alphas, terms):
-    run = adaptation(row, name, scenario(name))
+    run = adaptation(row, name, partial(join, scenario(name)))
     assert run['model']['labeler']['score_thr'] == threshold
     assert [hook['alpha'] for hook in run['custom_hooks']] == alphas
     assert [key for key, term in run['model']['terms'].items() if term] == terms
@@ -115,10 +115,10 @@ def test_a_scenario_starts_from_its_source_twins_last_checkpoint(name):
 
 
 def test_one_setting_moves_all_the_data(monkeypatch):
-    by_option = load_config('oracle/d2r', dict(data_root='/elsewhere'))
-    monkeypatch.setenv('MMSFDACA_DATA', '/elsewhere')
+    by_option = load_config('oracle/d2r', dict(data_root=r'D:\data'))
+    monkeypatch.setenv('MMSFDACA_DATA', r'D:\data')
     assert load_config('oracle/d2r') == by_option
-    assert {part.get('data_root') for part in nested_dicts(by_option)} == {None, '/elsewhere'}
+    assert {part.get('data_root') for part in nested_dicts(by_option)} == {None, r'D:\data'}
 
 
 def test_every_full_size_scenario_goes_from_source_to_test(data_root, tmp_path):

@@ -1,29 +1,40 @@
 """`mmsfdaca adapt`."""
 
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmsfdaca.apis.comparison import check_labelled, compare
-from mmsfdaca.apis.export import exported_files
-from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, still_images
-from mmsfdaca.apis.running import build_runner, config_mistakes, with_progress_bar
-from mmsfdaca.config import config_text, join, load_config, load_recipe, with_options
-from mmsfdaca.config.derive import run_length
+from mmsfdaca.apis.adaptation import class_options, derive_run, run_adaptation
+from mmsfdaca.apis.comparison import compare
+from mmsfdaca.apis.identity import Identifier
+from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, Inputs
+from mmsfdaca.apis.running import build_runner, config_mistakes
+from mmsfdaca.apis.student_views import StudentViewsHook
+from mmsfdaca.apis.validation import Validation
+from mmsfdaca.config import config_files, config_text, load_config, load_recipe, with_options
+from mmsfdaca.config.loading import files_named, find_recipe
 from mmsfdaca.detectors import load_detector
-from mmsfdaca.engine.access import bare_model
-from mmsfdaca.engine.guard import HealthGuardHook
-from mmsfdaca.engine.progress import quiet_logs
+from mmsfdaca.engine.progress import quiet_logs, showing_progress
 from mmsfdaca.engine.runner import saved_checkpoints
-from mmsfdaca.errors import Diverged, InputError
-from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite, write_json, write_text
-from mmsfdaca.report.page import write_report
-from mmsfdaca.report.student_views import student_views
+from mmsfdaca.errors import InputError
+from mmsfdaca.files import (
+    PathLike,
+    owning,
+    protect_inputs,
+    read_json,
+    refuse_to_overwrite,
+    write_json,
+    write_text,
+)
+from mmsfdaca.report.page import REPORT, SUMMARY, clear_pictures, save_pictures, write_report
 
-CONFIG, SUMMARY, REPORT, RUN = 'config.py', 'summary.json', 'report.html', 'run'
+CONFIG, RUN, IDENTITY = 'config.py', 'run', 'run/identity.json'
 
 
+@config_mistakes()
 def adapt(
     config: PathLike,
     checkpoint: PathLike,
@@ -31,8 +42,10 @@ def adapt(
     out: PathLike,
     *,
     recipe: PathLike = 'auto',
+    classes: Sequence[str] | None = None,
     iters: int | None = None,
     val: PathLike | None = None,
+    class_map: Mapping[str, str] | None = None,
     seed: int = 0,
     image_root: PathLike | None = None,
     fps: float = FPS,
@@ -44,90 +57,109 @@ def adapt(
 ) -> dict:
     """Do what `mmsfdaca adapt` does, and return what it writes into `summary.json`."""
     started, out = time.monotonic(), Path(out)
-    _check_outputs(out, [config, checkpoint, images, val, recipe], resume, overwrite)
     if seed < 0 or (iters is not None and iters < 1):
         raise InputError('--iters must be 1 or more, and --seed 0 or more')
+    if class_map and not val:
+        raise InputError('--class-map joins the classes of --val, which is not given')
     quiet_logs()
     method, users_config = load_recipe(recipe), load_config(config)
     source = load_detector(users_config, checkpoint)
-    with config_mistakes():
-        source.check()
-    if val:
-        check_labelled(source, val)
-    stills = still_images(images, out / 'frames', fps, max_frames, overwrite or _begun(out))
-    image_root = image_root and str(Path(image_root).absolute())
-    with config_mistakes():
-        dataset = source.dataset(stills, image_root=image_root)
+    source.check()
+    options = {'randomness.seed': seed, **class_options(classes, source.classes)}
+    inputs = Inputs(images, image_root, out / 'frames')
+    validation = Validation(source, val, image_root, class_map) if val else None
+    read = [*config_files(config, users_config), *config_files(find_recipe(recipe), method)]
+    read += [checkpoint, *files_named([method, cfg_options]), *inputs.read]
+    read += validation.read if validation else []
+    results = [*map(Path, source.exported_files(out).values()), out / SUMMARY, out / REPORT]
+    protect_inputs(read, [*results, out / CONFIG, out / RUN, *inputs.replaced])
 
-    target, steps = dict(images=stills, image_root=image_root), iters or run_length(len(dataset))
-    scenario = source.scenario(target, steps)
-    run = join(scenario, method)
-    run['model'] |= scenario['model']
-    run.update(load_from=str(Path(checkpoint).absolute()), randomness=dict(seed=seed))
-    with config_mistakes():
-        runner = _runner_for(with_options(run, cfg_options), out, resume)
-        health = _train(runner)
+    with owning(out):
+        _refuse_to_mix(out, results, resume, overwrite)
+        dataset = source.dataset(inputs.stills(fps, max_frames, overwrite or (out / RUN).is_dir()))
+        run = derive_run(source, dataset, method, iters)
+        run = with_options(run, options | (cfg_options or {}))
+        runner = _runner_for(run, out, results, resume)
+        runner.register_hook(student_views := StudentViewsHook())
+        with showing_progress(runner):
+            weights, outcome = run_adaptation(runner)
+        adapted = source.with_weights(weights, out)
+        files = adapted.export(out, dataset.needs_own_loader)  # first, as the rest can fail
 
-    adapted = source.with_weights(bare_model(runner).result.state_dict(), out)
-    files = adapted.export(out, dataset.needs_own_loader)
-    figures, pictures = compare(source, adapted, dataset, val, with_pictures=not no_images)
-    counts: dict = dict(used=len(dataset), skipped=len(dataset.skipped))
-    if not no_images:
-        pictures['student_views'] = student_views(runner, source.classes)
-        counts['skipped_files'] = list(dataset.skipped.values())
-    about = dict(recipe=Path(recipe).name, seed=seed, classes=list(source.classes), images=counts)
-    summary = dict(
-        about, **files, **health, **figures, seconds=round(time.monotonic() - started, 1)
-    )
-    write_json(out / SUMMARY, summary, indent=2)
-    write_report(out / REPORT, summary, pictures)
-    return summary
+        detections, pairs = compare(source, adapted, dataset)
+        scores, warnings = validation.score(adapted, dataset) if validation else (None, [])
+        counts: dict = dict(used=len(dataset), skipped=len(dataset.skipped))
+        if dataset.skipped:
+            warnings.append(f'unreadable images were left out: {len(dataset.skipped)}')
+        if no_images:
+            clear_pictures(out)
+        else:
+            save_pictures(out, pairs, student_views.drawn(source.classes))
+            counts['skipped_files'] = list(dataset.skipped.values())
+        summary = dict(
+            recipe=Path(recipe).name,
+            seed=seed,
+            classes=list(source.classes),
+            only_classes=[source.classes[label] for label in options.get('model.classes', ())],
+            images=counts,
+            **outcome,
+            detections=detections,
+            val=scores,
+            warnings=warnings,
+            seconds=round(time.monotonic() - started, 1),
+        )
+        named = {key: Path(path).name for key, path in files.items()} if no_images else files
+        (out / REPORT).unlink(missing_ok=True)
+        write_json(out / SUMMARY, summary | named, indent=2)
+        write_report(out)
+    return summary | files
 
 
-def _begun(out: Path) -> bool:
-    """Whether an earlier attempt got as far as a runner, and so wrote the config and frames."""
-    return (out / RUN / CONFIG).is_file()
-
-
-def _check_outputs(out: Path, inputs: list, resume: bool, overwrite: bool) -> None:
-    results: list[PathLike] = [*exported_files(out).values(), out / SUMMARY, out / REPORT]
-    earlier = saved_checkpoints(out / RUN)
-    protect_inputs(inputs, [*results, out / CONFIG, out / RUN / CONFIG, *earlier])
-    if earlier and not (resume or overwrite):
+def _refuse_to_mix(out: Path, results: list[Path], resume: bool, overwrite: bool) -> None:
+    saved, begun = bool(saved_checkpoints(out / RUN)), (out / IDENTITY).is_file()
+    if saved and not (resume or overwrite):
         raise InputError(f'{out} holds an earlier run; pass --resume or --overwrite')
-    refuse_to_overwrite(*results, overwrite=overwrite or (resume and bool(earlier)))
-    refuse_to_overwrite(out / CONFIG, overwrite=overwrite or _begun(out))
+    if saved and resume and not begun:
+        raise InputError(
+            f'cannot tell what the run in {out} was given, as an earlier version began it; carry '
+            f'on with `mmsfdaca train {out / CONFIG} --work-dir {out / RUN} --resume`'
+        )
+    refuse_to_overwrite(*results, overwrite=overwrite or (resume and begun))
+    refuse_to_overwrite(out / CONFIG, overwrite=overwrite or begun)
 
 
-def _runner_for(run: dict, out: Path, resume: bool) -> Runner:
+def _runner_for(run: dict, out: Path, results: list[Path], resume: bool) -> Runner:
     """A run that died before its first checkpoint resumes from the start, to the same end."""
-    earlier, text = saved_checkpoints(out / RUN), config_text(run)
-    resume = resume and bool(earlier)
-    if resume and (out / CONFIG).read_text(encoding='utf-8') != text:
-        raise InputError(f'cannot resume: the run in {out} had other arguments (see its {CONFIG})')
-    runner = build_runner(with_progress_bar(run) | dict(work_dir=str(out / RUN), resume=resume))
-    runner.replaces = [] if resume else earlier
-    write_text(out / CONFIG, text)
+    identity = Identifier()(run)
+    if resume and (out / IDENTITY).is_file():
+        begun = read_json(out / IDENTITY)
+        if changed := [part for part in identity if identity[part] != begun.get(part)]:
+            raise InputError(
+                f'cannot resume: the {" and the ".join(changed)} changed since the run in {out} '
+                f'began, or it had other arguments (see its {CONFIG}); --overwrite starts afresh'
+            )
+    resume = resume and bool(saved_checkpoints(out / RUN))
+    runner = build_runner(dict(run, work_dir=str(out / RUN), resume=resume, log_level='WARNING'))
+    earlier = [] if resume else [*saved_checkpoints(out / RUN), *results]
+    runner.register_hook(_TakeOverHook(out, run, identity, earlier))
     return runner
 
 
-def _train(runner: Runner) -> dict:
-    """Train to the end or to the first sign of collapse, and say which it was."""
-    guard = next((hook for hook in runner.hooks if isinstance(hook, HealthGuardHook)), None)
-    try:
-        runner.train()
-        stopped = runner.train_loop.stop_reason
-    except Diverged as error:
-        if not (guard and guard.healthy_weights):
-            raise
-        guard.restore(runner)
-        stopped = str(error)
-    history = guard.history if guard else []
-    healthy = [look['step'] for look in history if not look['problem']]
-    return dict(
-        steps=dict(
-            planned=runner.max_iters, kept=max(healthy, default=0) if stopped else runner.iter
-        ),
-        stopped=stopped,
-        health=history,
-    )
+class _TakeOverHook(Hook):
+    """Makes the folder this run's, once the run is known to start.
+
+    The earlier run goes before the new one is recorded, so no kill leaves parts of both.
+    """
+
+    priority = 'LOWEST'
+
+    def __init__(self, out: Path, run: dict, identity: dict, earlier: list[Path]) -> None:
+        self.out, self.text, self.identity, self.earlier = out, config_text(run), identity, earlier
+
+    def before_train(self, runner: Runner) -> None:
+        for path in self.earlier:
+            path.unlink(missing_ok=True)
+        if self.earlier:
+            clear_pictures(self.out)
+        write_json(self.out / IDENTITY, self.identity)
+        write_text(self.out / CONFIG, self.text)

@@ -1,48 +1,29 @@
-"""A detector before and after adaptation, on the target images and on labelled ones."""
+"""A detector before and after adaptation, on a sample of the target images."""
 
 import copy
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
 from torchvision.ops import box_convert, box_iou
 
 from mmsfdaca.apis.detector import Detections, detect
-from mmsfdaca.apis.evaluate import evaluate
-from mmsfdaca.coco import read_annotations
-from mmsfdaca.coco.names import classes_in_common
-from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.datasets.unlabeled import UnlabeledDataset
 from mmsfdaca.detectors import SavedDetector
 from mmsfdaca.engine.health import confident_score
-from mmsfdaca.errors import InputError
-from mmsfdaca.files import PathLike
+from mmsfdaca.report.pictures import PICTURE_SIDE
 
 SAMPLED_IMAGES = 60
 SHOWN_IMAGES = 4  # of each kind: typical, and most changed
-PICTURE_SIDE = 800
 
 Results = list[dict]
 
 
-def check_labelled(detector: SavedDetector, val: PathLike) -> None:
-    """Refuse a labelled set that could not be scored, before the run and not after it."""
-    annotations = read_annotations(val)
-    classes_in_common(detector.classes, annotations.classes, annotations.source)
-    if not len(annotations.boxes):
-        raise InputError(f'{val} has no boxes to score against')
-    detector.dataset(val, skip_unreadable=False)
-
-
 def compare(
-    source: SavedDetector,
-    adapted: SavedDetector,
-    dataset: UnlabeledDataset,
-    val: PathLike | None,
-    with_pictures: bool,
-) -> tuple[dict, dict]:
-    """Figures for the summary, and pictures for the page."""
+    source: SavedDetector, adapted: SavedDetector, dataset: UnlabeledDataset
+) -> tuple[dict, Iterator[dict]]:
+    """Detection statistics for the summary, and pairs of pictures, drawn only when asked for."""
     # Not `get_subset`, whose copies share one memo and so can pick up an earlier call's objects.
     sample = copy.copy(dataset)
     sample.get_subset_(np.random.default_rng(0).permutation(len(dataset))[:SAMPLED_IMAGES].tolist())
@@ -52,11 +33,10 @@ def compare(
     detections = dict(
         images=len(before),
         score_thr=score_thr,
-        before=_census(before, source.classes),
-        after=_census(after, source.classes),
+        before=_statistics(before, source.classes),
+        after=_statistics(after, source.classes),
     )
-    figures = dict(detections=detections, val=val and _validate(source, adapted, val))
-    return figures, _pictures(before, after) if with_pictures else {}
+    return detections, _pairs(before, after)
 
 
 def changed_boxes(before: Results, after: Results) -> int:
@@ -76,7 +56,7 @@ def _results(run: Iterable[Detections]) -> Results:
     return [box for found in run for box in found.results]
 
 
-def _census(run: list[Detections], classes: Sequence[str]) -> dict:
+def _statistics(run: list[Detections], classes: Sequence[str]) -> dict:
     boxes = _results(run)
     counts = Counter(box['category_name'] for box in boxes)
     return dict(
@@ -85,29 +65,17 @@ def _census(run: list[Detections], classes: Sequence[str]) -> dict:
     )
 
 
-def _validate(source: SavedDetector, adapted: SavedDetector, val: PathLike) -> dict:
-    labelled = source.dataset(val, skip_unreadable=False)
-    before, after = (
-        _results(with_progress(detect(detector, labelled), 'Scoring', len(labelled)))
-        for detector in (source, adapted)
-    )
-    names = ['adapted', 'source']
-    return evaluate(val, after, against=before, names=names, model_classes=source.classes)
-
-
-def _pictures(before: list[Detections], after: list[Detections]) -> dict:
+def _pairs(before: list[Detections], after: list[Detections]) -> Iterator[dict]:
     changes = [changed_boxes(old.results, new.results) for old, new in zip(before, after)]
     by_change = sorted(range(len(changes)), key=lambda index: -changes[index])
     most = [index for index in by_change[:SHOWN_IMAGES] if changes[index]]
     others = [index for index in range(len(changes)) if index not in most]
     typical = sorted(others, key=lambda index: not after[index].results)[:SHOWN_IMAGES]
-
-    def pair(index: int) -> dict:
-        return dict(
+    for index in (*typical, *most):
+        yield dict(
+            kind='most_changed' if index in most else 'typical',
             name=before[index].file_name,
             changes=changes[index],
             before=before[index].drawn(PICTURE_SIDE),
             after=after[index].drawn(PICTURE_SIDE),
         )
-
-    return dict(typical=[*map(pair, typical)], most_changed=[*map(pair, most)])

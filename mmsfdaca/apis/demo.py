@@ -4,26 +4,28 @@ from pathlib import Path
 
 from mmsfdaca.apis.adapt import adapt
 from mmsfdaca.apis.detector import detect
-from mmsfdaca.apis.running import with_progress_bar
 from mmsfdaca.apis.train import run_training
 from mmsfdaca.config import load_config
 from mmsfdaca.demo.scenes import write_scenes
 from mmsfdaca.detectors import load_detector
 from mmsfdaca.engine.runner import saved_checkpoints
-from mmsfdaca.files import PathLike, refuse_to_overwrite
-from mmsfdaca.report.pictures import side_by_side
+from mmsfdaca.files import PathLike, owning, refuse_to_overwrite
+from mmsfdaca.report.pictures import SHOWN_SCORE, save_picture, side_by_side
 
 CONFIG = 'source/demo'
 FOG = 1.5
-PICTURES, SHOWN_SCORE = 6, 0.3
+PICTURES = 6
 
 
 def demo(out: PathLike, seed: int = 0, overwrite: bool = False) -> dict:
     """Train a detector on clear scenes, adapt it to foggy ones, and return `adapt`'s summary."""
-    out = Path(out)
-    refuse_to_overwrite(
-        *(out / part for part in ('data', 'source', 'adapted')), overwrite=overwrite
-    )
+    with owning(out):
+        parts = ('data', 'source', 'adapted', 'pictures')
+        refuse_to_overwrite(*(Path(out, part) for part in parts), overwrite=overwrite)
+        return _tell_the_story(Path(out), seed, overwrite)
+
+
+def _tell_the_story(out: Path, seed: int, overwrite: bool) -> dict:
     print('1/3 Drawing street scenes, clear and foggy')
     write_scenes(out / 'data/clear', 400, 3 * seed)
     write_scenes(out / 'data/fog', 200, 3 * seed + 1, FOG)
@@ -41,14 +43,13 @@ def demo(out: PathLike, seed: int = 0, overwrite: bool = False) -> dict:
 def train_source(data: Path, work_dir: Path, seed: int) -> Path:
     """Train the demo's detector on `data/clear.json`, and return its checkpoint."""
     options = {'data_root': str(data), 'work_dir': str(work_dir), 'randomness.seed': seed}
-    run_training(with_progress_bar(load_config(CONFIG, options)), overwrite=True)
+    run_training(load_config(CONFIG, options), overwrite=True, progress=True)
     return saved_checkpoints(work_dir)[-1]
 
 
 def _draw_before_and_after(checkpoints: list, val: Path, folder: Path) -> None:
     detectors = [load_detector(load_config(CONFIG), path) for path in checkpoints]
     scenes = detectors[0].dataset(val, indices=PICTURES)
-    folder.mkdir(exist_ok=True)
     for index, found in enumerate(zip(*(detect(detector, scenes) for detector in detectors))):
         pair = [detections.above(SHOWN_SCORE).drawn(max_side=512) for detections in found]
-        side_by_side(*pair).save(folder / f'before_after_{index}.jpg', quality=90)
+        save_picture(side_by_side(*pair), folder / f'before_after_{index}.jpg')

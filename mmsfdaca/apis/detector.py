@@ -13,7 +13,6 @@ from PIL.Image import Image
 from torch.utils.data import DataLoader, Dataset
 
 import mmsfdaca.register  # noqa: F401
-from mmsfdaca.apis.running import config_mistakes
 from mmsfdaca.coco import as_results
 from mmsfdaca.config.derive import loader_workers
 from mmsfdaca.datasets.images import UnreadableImage, read_image
@@ -41,8 +40,7 @@ def detect(
     detector: SavedDetector, dataset: UnlabeledDataset, batch_size: int | None = None
 ) -> Iterator[Detections]:
     """Each image's results, in order. One that proves unreadable is named and left out."""
-    with config_mistakes():
-        model = detector.model
+    model = detector.model
     batch_size = batch_size or (8 if torch.cuda.is_available() else 2)
     loader = DataLoader(
         _Decoded(dataset), batch_size, num_workers=loader_workers(), collate_fn=list

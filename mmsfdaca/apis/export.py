@@ -1,13 +1,12 @@
 """`mmsfdaca export`."""
 
-from pathlib import Path
-
 from mmsfdaca.apis.running import config_mistakes
-from mmsfdaca.config import load_config
+from mmsfdaca.config import config_files, load_config
 from mmsfdaca.detectors import load_detector, load_trained
-from mmsfdaca.files import PathLike, protect_inputs, refuse_to_overwrite
+from mmsfdaca.files import PathLike, owning, protect_inputs, refuse_to_overwrite
 
 
+@config_mistakes()
 def export(
     checkpoint: PathLike,
     out: PathLike,
@@ -19,15 +18,14 @@ def export(
 
     The config is the one inside the checkpoint unless `config` names another.
     """
-    protect_inputs([checkpoint, config], exported_files(out).values())
-    refuse_to_overwrite(*exported_files(out).values(), overwrite=overwrite)
-    if not config:
-        return load_trained(checkpoint, which).export(out)
-    detector = load_detector(load_config(config), checkpoint, which)
-    with config_mistakes():
+    if config:
+        detector = load_detector(given := load_config(config), checkpoint, which)
         detector.check()
-    return detector.export(out)
-
-
-def exported_files(out: PathLike) -> dict[str, str]:
-    return dict(config=str(Path(out, 'adapted.py')), checkpoint=str(Path(out, 'adapted.pth')))
+        read = config_files(config, given)
+    else:
+        detector, read = load_trained(checkpoint, which), []
+    files = detector.exported_files(out).values()
+    protect_inputs([checkpoint, *read], files)
+    with owning(out):
+        refuse_to_overwrite(*files, overwrite=overwrite)
+        return detector.export(out)

@@ -1,26 +1,50 @@
 """IMAGES, as the commands take it: a folder, a COCO file, a video or a folder of videos."""
 
+import re
 from pathlib import Path
 
-from mmsfdaca.datasets.listing import image_names
+from mmsfdaca.datasets.listing import ListedImage, list_images
 from mmsfdaca.datasets.video import extract_frames, find_videos
+from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike
 
 FPS = 2.0
 MAX_FRAMES = 5000
 
 
-def still_images(
-    images: PathLike, frames_dir: Path, fps: float, max_frames: int | None, overwrite: bool
-) -> str | list[str]:
-    """What to give `UnlabeledDataset`, once any footage has been written into `frames_dir`."""
-    source = Path(images).absolute()
-    if not find_videos(source):
-        return str(source)
-    frames_dir = frames_dir.absolute()
-    extract_frames(source, frames_dir, fps, max_frames, overwrite)
-    photos = [source / name for name in image_names(source)] if source.is_dir() else []
-    photos = [path for path in photos if frames_dir not in path.parents]
-    if not photos:
-        return str(frames_dir)
-    return [str(path) for path in (*photos, *(frames_dir / n for n in image_names(frames_dir)))]
+class Inputs:
+    """The photos and videos in IMAGES, listed once. Frames will be written to `frames_dir`."""
+
+    def __init__(self, images: PathLike, image_root: PathLike | None, frames_dir: Path) -> None:
+        self.source, self.frames_dir = Path(images).absolute(), frames_dir.absolute()
+        self.videos = find_videos(self.source)
+        root = image_root and Path(image_root).absolute()
+        listed = [] if self.videos == [self.source] else list_images(self.source, image_root=root)
+        videos = {video.name for video in self.videos}
+        # Frames that an earlier command took from these videos are no photos of the user's.
+        self.photos = [one for one in listed if _video_of(Path(one.img_path)) not in videos]
+        if not self.photos and not self.videos:
+            raise InputError(f'found no images in {images}')
+
+    @property
+    def read(self) -> list[PathLike]:
+        return [self.source, *self.videos, *(photo.img_path for photo in self.photos)]
+
+    @property
+    def replaced(self) -> list[Path]:
+        """The earlier frames, for which the new ones make way."""
+        return list(filter(_video_of, self.frames_dir.rglob('*.jpg'))) if self.videos else []
+
+    def stills(self, fps: float, max_frames: int | None, overwrite: bool) -> list[ListedImage]:
+        """The photos, and then the frames, which this writes."""
+        if not self.videos:
+            return self.photos
+        frames = extract_frames(self.source, self.frames_dir, fps, max_frames, overwrite)
+        named = [(photo.file_name, photo.img_path) for photo in self.photos]
+        named += [(path.relative_to(self.frames_dir).as_posix(), str(path)) for path in frames]
+        return [ListedImage(number, *pair) for number, pair in enumerate(named, start=1)]
+
+
+def _video_of(frame: Path) -> str | None:
+    found = re.fullmatch(r'(.+)-frame\d{7,}\.jpg', frame.name)
+    return found[1] if found else None

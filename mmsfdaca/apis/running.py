@@ -1,18 +1,23 @@
 """From a config to a runner, with mistakes in the config told in one line."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from traceback import walk_tb
 
 from mmdet.registry import RUNNERS
 from mmengine.config import Config
+from mmengine.registry import build_from_cfg
 from mmengine.runner import Runner
 
 import mmsfdaca.register  # noqa: F401
 from mmsfdaca.config import config_text
 from mmsfdaca.errors import InputError
 
-MISTAKE = re.compile(r'unexpected keyword argument|missing \d+ required|is not in the .* registry')
+MISTAKE = re.compile(
+    r"unexpected keyword argument '(?P<key>\w+)'|missing \d+ required|is not in the .* registry"
+)
 
 
 class _QuickConfig(Config):
@@ -23,15 +28,15 @@ class _QuickConfig(Config):
         return config_text(self.to_dict())
 
 
+def is_first_process(launcher: str) -> bool:
+    """Of a launcher's processes, the first checks and locks the outputs for all."""
+    rank = dict(pytorch='RANK', slurm='SLURM_PROCID', mpi='OMPI_COMM_WORLD_RANK').get(launcher, '')
+    return os.environ.get(rank, '0') == '0'
+
+
 def build_runner(config: dict, filename: str = 'config.py') -> Runner:
     config = {'runner_type': 'SafeRunner', **config}
     return RUNNERS.build(_QuickConfig(config, config_text(config), filename))
-
-
-def with_progress_bar(config: dict) -> dict:
-    """The same run, showing a progress bar and warnings in place of its log."""
-    hooks = dict(config['default_hooks'], progress=dict(type='ProgressHook'))
-    return dict(config, default_hooks=hooks, log_level='WARNING')
 
 
 @contextmanager
@@ -40,6 +45,16 @@ def config_mistakes() -> Iterator[None]:
     try:
         yield
     except (TypeError, KeyError) as error:
-        if not MISTAKE.search(message := str(error.args[0] if error.args else '')):
+        if not _is_the_configs_fault(error):
             raise
-        raise InputError(f'the config is wrong: {message.split(". Please")[0]}') from error
+        raise InputError(f'the config is wrong: {error.args[0].split(". Please")[0]}') from error
+
+
+def _is_the_configs_fault(error: Exception) -> bool:
+    """The same words from any call but a registry's mean a bug, which must keep its traceback."""
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    builds = [frame for frame in frames if frame.f_code is build_from_cfg.__code__]
+    if not builds or not (found := MISTAKE.search(str(error))):
+        return False
+    # A key may be passed on to a base class before it is refused.
+    return found['key'] in builds[-1].f_locals['cfg'] if found['key'] else frames[-1] is builds[-1]

@@ -1,17 +1,21 @@
 """`mmsfdaca train`."""
 
 import logging
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 from mmengine.logging import print_log
 from mmengine.runner import Runner
 
-from mmsfdaca.apis.running import build_runner, config_mistakes
-from mmsfdaca.config import load_config
+from mmsfdaca.apis.running import build_runner, config_mistakes, is_first_process
+from mmsfdaca.config import config_files, load_config
+from mmsfdaca.config.loading import files_named
+from mmsfdaca.engine.progress import showing_progress
 from mmsfdaca.engine.runner import saved_checkpoints
 from mmsfdaca.errors import InputError
-from mmsfdaca.files import PathLike
+from mmsfdaca.files import PathLike, owning, protect_inputs
 
 
 def train(
@@ -39,20 +43,37 @@ def train(
         run['optim_wrapper'].update(type='AmpOptimWrapper', loss_scale='dynamic')
     elif amp:
         print_log('--amp is for GPUs, and has no effect here', 'current', logging.WARNING)
-    return run_training(run, overwrite, str(Path(config).with_suffix('.py')))
+    read = config_files(config, run)
+    return run_training(run, overwrite, str(Path(config).with_suffix('.py')), read)
 
 
-def run_training(run: dict, overwrite: bool = False, filename: str = 'config.py') -> Runner:
-    """Train a resolved config. An earlier run in its `work_dir` is replaced only on request."""
-    earlier = [] if run.get('resume') else saved_checkpoints(run['work_dir'])
-    if earlier and not overwrite:
-        raise InputError(f'{run["work_dir"]} holds an earlier run; pass --resume or --overwrite')
-    if run.get('load_from') and Path(run['load_from']).resolve() in map(Path.resolve, earlier):
-        raise InputError(f'this run would replace its own load_from, {run["load_from"]}')
-    with config_mistakes():
-        runner = build_runner(run, filename)
-        runner.replaces = earlier
-        runner.train()
+def run_training(
+    run: dict,
+    overwrite: bool = False,
+    filename: str = 'config.py',
+    read: Sequence[PathLike] = (),
+    progress: bool = False,
+) -> Runner:
+    """Train a resolved config. An earlier run in its `work_dir` is replaced only on request.
+
+    `read` are the files that the config came from. `progress` shows a bar in place of the log.
+    """
+    folder, resume = Path(run['work_dir']), run.get('resume')
+    with owning(folder) if is_first_process(run.get('launcher', 'none')) else nullcontext():
+        carries_on = resume is True or (
+            resume and Path(resume).resolve().parent == folder.resolve()
+        )
+        earlier = [] if carries_on else saved_checkpoints(folder)
+        if earlier and not overwrite:
+            raise InputError(f'{folder} holds an earlier run; pass --resume or --overwrite')
+        dumped = folder / Path(filename).name  # the runner's copy, unless it is the config itself
+        written = [*earlier, None if dumped.resolve() == Path(filename).resolve() else dumped]
+        protect_inputs([*read, *files_named(run)], written)
+        with config_mistakes():
+            runner = build_runner(dict(run, log_level='WARNING') if progress else run, filename)
+            runner.replaces = earlier
+            with showing_progress(runner) if progress else nullcontext():
+                runner.train()
     return runner
 
 

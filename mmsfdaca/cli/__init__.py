@@ -7,6 +7,7 @@ does the work inside `run`, so that `--help` is instant.
 import argparse
 import io
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -15,6 +16,7 @@ from mmsfdaca.errors import InputError
 
 VERBS = {
     'adapt': 'adapt your detector to unlabelled images or video',
+    'report': "make adapt's page again, from the files in its folder",
     'predict': 'run a detector over images and write COCO results',
     'evaluate': 'score COCO results by AP, centre-in-box and FROC',
     'export': 'turn a training checkpoint into a plain config and checkpoint',
@@ -24,6 +26,7 @@ VERBS = {
     'benchmark': 'run scenarios x recipes x seeds and print the table',
     'demo': 'train, adapt and score a small detector on generated scenes',
 }
+LIBRARIES = r'(mmcv|mmdet|mmengine|torch|torchvision|pkg_resources)(\.|$)'
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -42,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = vars(parser.parse_args(argv))
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a class name's letters
         sys.stdout.reconfigure(errors='backslashreplace')
+    if not sys.warnoptions:  # what the libraries say of one another, no user can act on
+        warnings.filterwarnings('ignore', module=LIBRARIES)
     try:
         args.pop('run')(argparse.Namespace(**args))
     except (InputError, OSError) as error:

@@ -1,7 +1,6 @@
 import argparse
-from pathlib import Path
 
-from mmsfdaca.cli.shared import add_detector_and_images, given
+from mmsfdaca.cli.shared import add_class_map, add_detector_and_images, given, print_outcome
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -9,8 +8,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add('--out', required=True, metavar='DIR', help='for the adapted detector and its report')
     add('--recipe', metavar='NAME_OR_FILE', help='the method (default: auto)')
+    add('--classes', nargs='+', metavar='NAME', help="only these of the detector's classes occur")
     add('--iters', type=int, metavar='N', help='steps (default: from the number of images)')
     add('--val', metavar='COCO.json', help='labelled target images, used only for the report')
+    add_class_map(add)
     add('--seed', type=int, metavar='N', help='(default: 0)')
     add('--no-images', action='store_true', help='keep pixels and file names out of the report')
     add('--resume', action='store_true', help='carry on with the run in DIR')
@@ -18,9 +19,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mmsfdaca.apis.adapt import adapt
-    from mmsfdaca.report.verdict import verdict
 
-    summary = adapt(**given(args))
-    print(*verdict(summary), sep='\n')
-    print(f'Detector: {summary["config"]} and {summary["checkpoint"]}')
-    print(f'Report: {Path(args.out, "report.html")}')
+    print_outcome(adapt(**given(args)))

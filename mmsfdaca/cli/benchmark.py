@@ -12,11 +12,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs='+',
         default=['source', 'sfdaca'],
         metavar='ROW',
-        help='source, oracle, a recipe by name or file, or ablations/NAME (default: source sfdaca)',
+        help='source, oracle, a recipe by name or file, "RECIPE KEY=VALUE ..." or ablations/NAME '
+        '(default: source sfdaca)',
     )
     add('--seeds', nargs='+', type=int, default=[0], metavar='N', help='(default: 0)')
     add('--out', default='work_dirs/benchmark', metavar='DIR', help='(default: %(default)s)')
     add('--checkpoints', nargs='+', default=[], metavar='FILE', help='a source model a scenario')
+    add('--classes', nargs='+', metavar='NAME', help="only these of the detector's classes occur")
     add('--iters', type=int, metavar='N', help="every row's steps, in the scenario's epochs")
     add_cfg_options(parser)
     add(
@@ -39,8 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmsfdaca.apis.benchmark import benchmark
-    from mmsfdaca.evaluation.table import one_line
+    from mmsfdaca.benchmark import benchmark
+    from mmsfdaca.errors import one_line
     from mmsfdaca.report.tables import as_text
 
     summary = benchmark(**vars(args))

@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from mmsfdaca.cli.shared import add_overwrite
+from mmsfdaca.cli.shared import add_overwrite, print_outcome
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,8 +12,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mmsfdaca.apis.demo import demo
-    from mmsfdaca.report.verdict import verdict
 
-    print(*verdict(demo(**vars(args))), sep='\n')
+    print_outcome(demo(**vars(args)))
     print(f'Pictures: {Path(args.out, "pictures")}')
-    print(f'Report: {Path(args.out, "adapted", "report.html")}')

@@ -2,6 +2,8 @@
 
 import argparse
 
+from mmsfdaca.cli.shared import add_class_map, given
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('gt', metavar='GT.json', help='COCO annotations')
@@ -15,14 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='default: ap center froc',
     )
     add('--classes', nargs='+', metavar='NAME', help='score only these classes')
-    add(
-        '--class-map',
-        nargs='+',
-        type=_renaming,
-        metavar='OLD=NEW',
-        help='rename classes, of the results or the annotations, so that they match or merge',
-    )
-    add('--image-id', choices=['id', 'stem'], help="what the results' image_id is, if both fit")
+    add_class_map(add)
 
     add = parser.add_argument_group('average precision').add_argument
     add('--iou', type=float, help='the least IoU of a hit (default: 0.5)')
@@ -70,13 +65,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mmsfdaca.apis.evaluate import evaluate
 
-    options = {name: value for name, value in vars(args).items() if value is not None}
-    options['class_map'] = dict(args.class_map or ())
-    evaluate(**options, verbose=True)
-
-
-def _renaming(text: str) -> tuple[str, str]:
-    old, _, new = text.partition('=')
-    if not old or not new:
-        raise argparse.ArgumentTypeError(f'expected OLD=NEW, got {text!r}')
-    return old, new
+    evaluate(**given(args), verbose=True)

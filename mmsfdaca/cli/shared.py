@@ -1,6 +1,8 @@
 """Arguments that several verbs take."""
 
 import argparse
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 
@@ -12,6 +14,24 @@ class ConfigOptions(argparse.Action):
         if odd := [value for value in values if '=' not in value]:
             parser.error(f'--cfg-options takes KEY=VALUE, not {odd[0]!r}')
         DictAction(self.option_strings, self.dest)(*args, **kwargs)
+
+
+class Renamings(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        pairs = [text.partition('=')[::2] for text in values]
+        if odd := [text for text, pair in zip(values, pairs) if not all(pair)]:
+            parser.error(f'{option}: expected OLD=NEW, got {odd[0]!r}')
+        setattr(namespace, self.dest, dict(pairs))
+
+
+def add_class_map(add_argument: Callable) -> None:
+    add_argument(
+        '--class-map',
+        nargs='+',
+        action=Renamings,
+        metavar='OLD=NEW',
+        help='rename classes, of the detector or the annotations, so that they match or merge',
+    )
 
 
 def add_cfg_options(parser: argparse.ArgumentParser) -> None:
@@ -51,6 +71,15 @@ def add_detector_and_images(parser: argparse.ArgumentParser) -> None:
 def given(args: argparse.Namespace) -> dict:
     """The arguments that were given, so that the functions' own defaults serve the rest."""
     return {name: value for name, value in vars(args).items() if value is not None}
+
+
+def print_outcome(summary: dict) -> None:
+    from mmsfdaca.errors import one_line
+    from mmsfdaca.report.verdict import verdict, warnings
+
+    print(*map(one_line, verdict(summary) + warnings(summary)), sep='\n')
+    print(f'Detector: {summary["config"]} and {summary["checkpoint"]}')
+    print(f'Report: {Path(summary["config"]).with_name("report.html")}')
 
 
 def add_runner_arguments(parser: argparse.ArgumentParser) -> None:

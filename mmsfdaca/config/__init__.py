@@ -2,6 +2,7 @@
 
 from mmsfdaca.config.loading import (
     ADAPTER,
+    config_files,
     join,
     load_config,
     load_recipe,
@@ -12,6 +13,7 @@ from mmsfdaca.config.text import config_text
 
 __all__ = [
     'ADAPTER',
+    'config_files',
     'config_text',
     'join',
     'load_config',

@@ -1,9 +1,11 @@
 """Reading configs by path or shipped name, overriding them, and joining a scenario to a recipe."""
 
+import ast
 import copy
 import inspect
 import os
 import sys
+from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -21,6 +23,7 @@ RUNNER_KEYS = {
     *('custom_imports', 'runner_type', 'find_unused_parameters', 'model_wrapper_cfg'),
     *('sync_bn', 'compile', 'activation_checkpointing'),
 }
+MIGRATION = 'https://mmdetection.readthedocs.io/en/latest/migration/config_migration.html'
 
 
 def shipped_configs() -> Path:
@@ -46,9 +49,17 @@ def load_config(name: PathLike, options: dict | None = None) -> dict:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
+        list(_with_bases(path))
         config = Config.fromfile(path, import_custom_modules=False).to_dict()
+    except InputError:
+        raise
     except Exception as error:  # whatever the user's own code raises
         raise InputError(f'cannot read the config {path}: {error!r}') from error
+    if _is_for_version_2(config):
+        raise InputError(
+            f'{path} is a config of MMDetection 2.x, and 3.x is needed. Its model mostly carries '
+            f'over, but `data` and the pipelines must be rewritten: see {MIGRATION}'
+        )
     _shorten_types(config)
     if 'model' in config:
         config.pop('detector', None)  # a scenario's copy, which an override would miss silently
@@ -59,6 +70,23 @@ def load_config(name: PathLike, options: dict | None = None) -> dict:
     except ImportError as error:
         raise InputError(f'the custom_imports of {path} failed: {error}') from error
     return config
+
+
+def config_files(name: PathLike, config: dict) -> list[PathLike]:
+    """What loading this config read: its file, its bases and its `custom_imports`."""
+    modules = (getattr(sys.modules.get(module), '__file__', None) for module in imports_of(config))
+    return [*_with_bases(find_config(name)), *filter(None, modules)]
+
+
+def files_named(config: object) -> Iterator[Path]:
+    """The files that a config's settings name, such as annotations and weights."""
+    if isinstance(config, dict):
+        config = dict(config, export_config=None)  # only passed on, so its files are not read
+    for part in nested_dicts(config):
+        texts = (value for key, value in part.items() if isinstance(value, str) and key != 'type')
+        for text in texts:
+            paths = dict.fromkeys([Path(text), Path(part.get('data_root') or '', text)])
+            yield from filter(os.path.isfile, paths)
 
 
 def with_options(config: dict, options: dict | None) -> dict:
@@ -83,12 +111,18 @@ def with_options(config: dict, options: dict | None) -> dict:
     return result
 
 
-def load_recipe(name: PathLike) -> dict:
-    """A shipped method, such as `sfdaca`, or a file like theirs."""
+def find_recipe(name: PathLike) -> Path:
+    """A shipped method, such as `sfdaca`, or a file like theirs, of the user's or shipped."""
     shipped = {path.parent.name: path for path in shipped_configs().glob('*/recipe.py')}
-    if str(name) not in shipped and not Path(name).is_file():
-        raise InputError(f'{name} is no file and no shipped recipe ({", ".join(sorted(shipped))})')
-    recipe = load_config(shipped.get(str(name), name))
+    try:
+        return shipped.get(str(name)) or find_config(name)
+    except InputError:
+        known = ', '.join(sorted(shipped))
+        raise InputError(f'{name} is no file and no shipped recipe ({known})') from None
+
+
+def load_recipe(name: PathLike) -> dict:
+    recipe = load_config(find_recipe(name))
     for key in recipe.keys() - RUNNER_KEYS:
         if close := get_close_matches(key, RUNNER_KEYS, n=1, cutoff=0.85):
             raise InputError(f'the recipe {name} sets {key!r}; did you mean {close[0]!r}?')
@@ -116,6 +150,30 @@ def join(scenario: dict, recipe: dict) -> dict:
 def imports_of(config: dict) -> list[str]:
     imports = (config.get('custom_imports') or {}).get('imports') or []
     return [imports] if isinstance(imports, str) else list(imports)
+
+
+def _with_bases(path: Path) -> Iterator[Path]:
+    """A config's file and all that it inherits, by `_base_` or `read_base()`, but a package's."""
+    yield path
+    bases = [base for base in Config._get_base_files(str(path)) if '::' not in base]
+    if path.suffix == '.py' and Config._is_lazy_import(str(path)):
+        for module in Config._get_base_modules(ast.parse(path.read_bytes()).body):
+            if level := len(module) - len(module.lstrip('.')):
+                bases.append(f'{"../" * (level - 1)}{module[level:].replace(".", "/")}.py')
+    for base in bases:
+        if not (path.parent / base).is_file():
+            stock = base.rpartition('configs/')[2].lstrip('./')
+            raise InputError(
+                f'{path} inherits {base}, but there is no {path.parent / base}. If that is one of '
+                f"MMDetection's configs, name it from its configs folder, as in 'mmdet::{stock}'"
+            )
+        yield from _with_bases(path.parent / base)
+
+
+def _is_for_version_2(config: dict) -> bool:
+    data = config.get('data')
+    has_loaders = any(config.get(f'{stage}_dataloader') for stage in ('train', 'val', 'test'))
+    return isinstance(data, dict) and bool({'train', 'val', 'test'} & set(data)) and not has_loaders
 
 
 def _shorten_types(config: dict) -> None:

@@ -1,23 +1,21 @@
-"""A progress bar for long reads."""
+"""Progress bars, which show on a terminal and leave nothing in a log file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from rich.console import Console
-from rich.markup import escape
-from rich.progress import track
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 Item = TypeVar('Item')
+_console = Console(stderr=True, emoji=False)  # one for all, so that bars can nest
 
 
-def with_progress(items: Iterable[Item], label: str, total: int | None) -> Iterable[Item]:
-    """Yield the items, showing a bar on a terminal and nothing in a log file."""
-    console = Console(stderr=True, emoji=False)
-    return track(
-        items,
-        escape(label),
-        total,
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
+def progress_bars() -> Progress:
+    label = TextColumn('{task.description}', markup=False)
+    columns = label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    return Progress(*columns, console=_console, transient=True, disable=not _console.is_terminal)
+
+
+def with_progress(items: Iterable[Item], label: str, total: int | None) -> Iterator[Item]:
+    with progress_bars() as bars:
+        yield from bars.track(items, total, description=label)

@@ -1,13 +1,18 @@
 """A progress bar in place of the log."""
 
 import logging
-import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 from mmengine.logging import MMLogger
 from mmengine.runner import Runner
-from tqdm import tqdm
+from rich.progress import Progress
+
+from mmsfdaca.datasets.progress import progress_bars
+
+SECONDS_BETWEEN_LINES = 30
 
 
 def quiet_logs() -> None:
@@ -22,29 +27,24 @@ def _is_news(record: logging.LogRecord) -> bool:
     return 'will be deprecated in future' not in record.getMessage()  # mmengine, about itself
 
 
-@HOOKS.register_module()
-class ProgressHook(Hook):
-    """Shows the steps done and the time left; twice a minute where the output is a file."""
+@contextmanager
+def showing_progress(runner: Runner) -> Iterator[None]:
+    """Show the steps done and the time left; twice a minute where the output is a file."""
+    quiet_logs()
+    with progress_bars() as bars:
+        runner.register_hook(_ProgressHook(bars), 'LOWEST')
+        yield
 
-    priority = 'LOWEST'
 
-    def before_run(self, runner: Runner) -> None:
-        quiet_logs()
+class _ProgressHook(Hook):
+    def __init__(self, bars: Progress) -> None:
+        self.bars, self.last_line = bars, time.monotonic()
 
     def before_train(self, runner: Runner) -> None:
-        self.bar = tqdm(
-            desc='Training',
-            total=runner.max_iters,
-            initial=runner.iter,
-            unit='step',
-            smoothing=0.02,
-            mininterval=0.2 if sys.stderr.isatty() else 30,
-            maxinterval=60,
-            disable=runner.rank > 0,
-        )
+        self.task = self.bars.add_task('Training', total=runner.max_iters, completed=runner.iter)
 
     def after_train_iter(self, runner: Runner, *args: object, **kwargs: object) -> None:
-        self.bar.update()
-
-    def after_train(self, runner: Runner) -> None:
-        self.bar.close()
+        self.bars.advance(self.task)
+        if self.bars.disable and time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
+            self.bars.console.print(self.bars.get_renderable())
+            self.last_line = time.monotonic()

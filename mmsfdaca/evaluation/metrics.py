@@ -17,6 +17,7 @@ from mmsfdaca.coco.results import locate_by_id, locate_by_name
 from mmsfdaca.errors import InputError, some_of
 from mmsfdaca.evaluation.average_precision import APOptions, AveragePrecision
 from mmsfdaca.evaluation.classification import Classification, ClassificationOptions
+from mmsfdaca.evaluation.coco_ap import CocoAP
 from mmsfdaca.evaluation.eval_set import EvalSet, make_eval_set
 from mmsfdaca.evaluation.export import export_csv
 from mmsfdaca.evaluation.froc import FROC, RATES, FROCOptions
@@ -101,6 +102,14 @@ class CenterInBoxMetric(APMetric):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(iou=None, **kwargs)
+
+
+@METRICS.register_module()
+class CocoAPMetric(BoxMetric):
+    """`coco_mAP` and `coco_AP_<class>` in percent, over IoUs from 0.5 to 0.95."""
+
+    def measures(self, eval_set: EvalSet) -> list[Measure]:
+        return [CocoAP(eval_set)]
 
 
 @METRICS.register_module()

@@ -7,11 +7,9 @@ from matplotlib.figure import Figure
 from PIL import ImageDraw, ImageFont, ImageOps
 
 from mmsfdaca.datasets.images import read_image
-from mmsfdaca.files import PathLike, replacing
+from mmsfdaca.files import SIGNATURE, PathLike, replacing
 from mmsfdaca.report.curves import STYLE
-from mmsfdaca.report.pictures import draw, side_by_side
-
-LOWEST_SCORE_SHOWN = 0.3
+from mmsfdaca.report.pictures import SHOWN_SCORE, draw, save_picture, side_by_side
 
 
 def plot_progress(rows: Mapping[str, Sequence[list[dict]]], path: PathLike, title: str) -> None:
@@ -27,7 +25,7 @@ def plot_progress(rows: Mapping[str, Sequence[list[dict]]], path: PathLike, titl
         axes.grid(alpha=0.25)
         axes.legend(legend.values(), legend, fontsize='small')
         with replacing(path) as draft:
-            figure.savefig(draft, dpi=150)
+            figure.savefig(draft, dpi=150, metadata=dict(Software=SIGNATURE))
 
 
 def before_and_after(info: dict, results: Mapping[str, Sequence[dict]], path: PathLike) -> None:
@@ -38,10 +36,9 @@ def before_and_after(info: dict, results: Mapping[str, Sequence[dict]], path: Pa
     panels = []
     for name, found in results.items():
         here = [one for one in found if one['image_id'] == info['img_id']]
-        shown = [one for one in here if one['score'] >= LOWEST_SCORE_SHOWN]
+        shown = [one for one in here if one['score'] >= SHOWN_SCORE]
         side = min(1200, max(image.shape))
         panel = ImageOps.expand(draw(image, shown, truth, side), (0, 22, 0, 0), 'white')
         ImageDraw.Draw(panel).text((4, 2), name, 'black', ImageFont.load_default(15))
         panels.append(panel)
-    with replacing(path) as draft:
-        side_by_side(*panels).save(draft, quality=92)
+    save_picture(side_by_side(*panels), path)

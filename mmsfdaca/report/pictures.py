@@ -4,8 +4,13 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL.PngImagePlugin import PngInfo
+
+from mmsfdaca.files import SIGNATURE, PathLike, replacing
 
 GREEN, RED = (0, 200, 0), (255, 40, 40)
+SHOWN_SCORE = 0.3
+PICTURE_SIDE = 800
 
 
 def draw(
@@ -34,6 +39,13 @@ def draw(
                 corner = (x, max(0, y - 10 - 4 * line))
                 pen.text(corner, caption, 'white', font, stroke_width=1, stroke_fill='black')
     return picture
+
+
+def save_picture(picture: Image.Image, path: PathLike) -> None:
+    """Write a JPEG or a PNG, signed so that no command takes it for an input."""
+    (text := PngInfo()).add_text('Software', SIGNATURE)
+    with replacing(path) as draft:
+        picture.save(draft, quality=90, comment=SIGNATURE, pnginfo=text)
 
 
 def side_by_side(*pictures: Image.Image, gap: int = 6) -> Image.Image:

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from tabulate import tabulate
 
+from mmsfdaca.errors import one_line
 from mmsfdaca.evaluation.export import write_csv
-from mmsfdaca.evaluation.table import one_line
 from mmsfdaca.files import write_text
 
-# The start of each figure's name, and its heading, in the order of the columns.
+# Each figure's name, or the start of several, and its heading, in the order of the columns.
 HEADINGS = {
     'AP_': '{}',
     'mAP': 'mAP',
+    'coco_mAP': 'COCO mAP',
     'center_mAP': 'Centre mAP',
     'sensitivity_': 'Recall at {} FPI',
     'F1': 'F1',
@@ -75,7 +76,10 @@ def _tables(summary: dict) -> Iterator[Table]:
     if len(scenarios) > 1:
         rows = [row for scenario in scenarios.values() for row in scenario['rows'].values()]
         notes = dict.fromkeys(note for scenario in scenarios.values() for note in scenario['notes'])
-        yield Table('mAP by scenario', _overview(scenarios), [*_remarks(summary, rows), *notes])
+        for figure in ('mAP', 'coco_mAP'):
+            if any(figure in row['figures'] for row in rows):
+                lines, title = _overview(scenarios, figure), f'{HEADINGS[figure]} by scenario'
+                yield Table(title, lines, [*_remarks(summary, rows), *notes])
 
 
 def _detail(rows: list[dict]) -> list[list[str]]:
@@ -85,7 +89,7 @@ def _detail(rows: list[dict]) -> list[list[str]]:
         name: heading.format(name.removeprefix(start))
         for start, heading in HEADINGS.items()
         for name in names
-        if name.startswith(start)
+        if name == start or (start.endswith('_') and name.startswith(start))
     } or {name: name for name in names}
     lines = [['Recipe', *columns.values(), 'Runs', 'Steps', 'Time']]
     for row in rows:
@@ -98,21 +102,21 @@ def _detail(rows: list[dict]) -> list[list[str]]:
     return lines
 
 
-def _overview(scenarios: dict) -> list[list[str]]:
+def _overview(scenarios: dict, figure: str) -> list[list[str]]:
     first = next(iter(scenarios.values()))['rows']
     columns = [['Recipe', *(row['label'] for row in first.values())]]
     for name, scenario in scenarios.items():
         rows = scenario['rows'].values()
-        columns.append([name, *(_figure(row, 'mAP') + _shortfall(row) for row in rows)])
-        if any(row['published'] for row in rows):
-            columns.append(["(paper's)", *(_paper(row, 'mAP') for row in rows)])
+        columns.append([name, *(_figure(row, figure) + _shortfall(row) for row in rows)])
+        if any(figure in row['published'] for row in rows):
+            columns.append(["(paper's)", *(_paper(row, figure) for row in rows)])
     seconds = [[one['rows'][row]['seconds'] for one in scenarios.values()] for row in first]
     totals = [dict(mean=sum(s['mean'] for s in each)) if all(each) else None for each in seconds]
     return [list(line) for line in zip(*columns, ['Total time', *map(_duration, totals)])]
 
 
 def _remarks(summary: dict, rows: list[dict]) -> Iterator[str]:
-    yield 'Last checkpoint; mean ± standard deviation over seeds.'
+    yield 'The weights that each run ends with; mean ± standard deviation over seeds.'
     if devices := sorted({run['device'] for row in rows for run in row['runs'] if 'steps' in run}):
         yield f"Time is one seed's preparation and training, on {', '.join(devices)}."
     if any(row['published'] for row in rows):

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from html.parser import HTMLParser
 
 import pytest
@@ -74,6 +75,20 @@ def test_no_images_leaves_out_pixels_and_file_names(project, adapt):
     assert 'image/jpeg' not in page and f'{summary["val"]["mAP"]:.1f}' in page
     for text in (page, (project / 'out/summary.json').read_text()):
         assert '.png' not in text and 'Jane' not in text
+
+
+def test_a_fault_in_the_page_loses_nothing_and_it_can_be_made_again(project, adapt, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr('mmsfdaca.report.page.verdict', lambda summary: 1 / 0)
+        adapt()
+    assert (project / 'out/adapted.pth').is_file() and not (project / 'out/report.html').exists()
+    shutil.rmtree(project / 'images')
+    code = 'import sys, mmsfdaca.cli as c; c.main(["report", "out"]); print("torch" in sys.modules)'
+    done = subprocess.run(
+        [sys.executable, '-c', code], cwd=project, capture_output=True, check=True
+    )
+    assert done.stdout.split()[-1] == b'False'
+    assert (project / 'out/report.html').read_text().count('image/jpeg') >= 8
 
 
 def test_changed_boxes_by_hand():

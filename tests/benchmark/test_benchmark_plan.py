@@ -1,16 +1,14 @@
 """What a benchmark would run, and what it refuses, without training anything."""
 
-import sys
 from pathlib import Path
 
 import pytest
 import torch
 
 import mmsfdaca
-from mmsfdaca.apis.benchmark.fingerprint import Fingerprints
-from mmsfdaca.apis.benchmark.jobs import environments
-from mmsfdaca.apis.benchmark.rows import expand
-from mmsfdaca.apis.benchmark.scenario import Scenario, Settings
+from mmsfdaca.benchmark.jobs import environments
+from mmsfdaca.benchmark.rows import expand
+from mmsfdaca.benchmark.scenario import Scenario, Settings
 from mmsfdaca.cli import main
 from mmsfdaca.errors import InputError
 
@@ -71,21 +69,20 @@ def test_a_folder_of_ablations_stands_for_its_configs():
     assert rows == [*(f'ablations/threshold/{value}' for value in values), 'source']
 
 
-def test_a_run_is_another_once_its_config_code_weights_or_labels_change(scenario):
-    Path('plan_helper.py').write_text('def weight():\n    return 1\n')
-    Path('plan_term.py').write_text('from plan_helper import weight\n')
-    config = config_of(scenario, 'sfdaca', options={'custom_imports.imports': ['plan_term']})
-    __import__('plan_term')
-    marks = [Fingerprints()(config), Fingerprints()(dict(config, randomness=dict(seed=1)))]
-    for file in ('plan_term.py', 'plan_helper.py', 'source.pth', 'labels.json'):
-        with open(file, 'a') as opened:
-            opened.write('\n')
-        marks.append(Fingerprints()(config))
-    del sys.modules['plan_helper']
-    assert len(set(marks)) == 6
-    before = Fingerprints()(config)
-    Path('source.pth').rename('moved.pth')
-    assert Fingerprints()(dict(config, load_from='moved.pth', log_level='INFO')) == before
+def test_a_variant_is_a_recipe_with_options_of_its_own(scenario):
+    config = config_of(scenario, 'sfdaca custom_hooks.0.alpha=0.5 only_classes=person')
+    assert (config['custom_hooks'][0]['alpha'], config['model']['classes']) == (0.5, [1])
+    Path('mine').mkdir()
+    for name in 'ba':
+        Path(f'mine/{name}.py').touch()
+    assert expand(['mine/', 'auto']) == ['mine/a.py', 'mine/b.py', 'auto']
+
+
+def test_a_report_is_not_written_over_an_input(scenario):
+    Path('out/report').mkdir(parents=True)
+    Path('source.pth').rename('out/report/source.pth')
+    with pytest.raises(InputError, match='holds the input'):
+        mmsfdaca.benchmark(scenario, out='out', checkpoints='out/report/source.pth', overwrite=True)
 
 
 def test_a_dry_run_lists_the_runs_and_writes_nothing(scenario, capsys):

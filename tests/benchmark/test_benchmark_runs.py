@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 import torch
+from toys import write_config
 
 import mmsfdaca
 from mmsfdaca.cli import main
+from mmsfdaca.config import load_config
 
 OPTIONS = {'model.labeler.score_thr': 0.3, 'model.precision': 'fp32'}
 RECIPE = """
@@ -93,6 +95,28 @@ def test_the_table_holds_the_last_checkpoints_scores_and_is_not_run_twice(scenar
     assert not Path('out/report.2').exists()
 
 
+def test_a_users_detector_gets_the_weights_and_figures_that_adapt_gives(scenario):
+    toy = load_config(scenario)
+    write_config(dict(model=toy['detector'], test_dataloader=toy['test_dataloader']), 'own.py')
+    Path('dawn').symlink_to('images')
+    Path('dawn.json').symlink_to('labels.json')
+    options = dict(data_root='.', detector_config='own.py')
+    summary = bench(
+        'yolo2dawn', ['source', 'auto'], checkpoints='source.pth', iters=2, cfg_options=options
+    )
+    assert summary['failures'] == []
+    table = summary['scenarios']['yolo2dawn']['rows']
+    [source], [run] = table['source']['runs'], table['auto']['runs']
+    users = mmsfdaca.adapt('own.py', 'source.pth', 'images', 'mine', iters=2, val='labels.json')
+    assert same(
+        weights(dict(run, checkpoint='adapted.pth')), torch.load(users['checkpoint'])['state_dict']
+    )
+    for ours, theirs in ((source, users['val']['against']), (run, users['val'])):
+        for key in ('mAP', 'coco_mAP', 'center_mAP'):
+            assert ours['figures'][key] == pytest.approx(theirs[key])
+    assert 'COCO mAP' in Path('out/report/results.md').read_text()
+
+
 def test_a_failed_run_stops_no_other_and_later_resumes(scenario, own_recipe):
     Path('fail').touch()
     summary = bench(scenario, [own_recipe, 'source'])
@@ -124,7 +148,7 @@ def test_a_curve_runs_from_the_source_to_the_result_and_changes_no_weight(scenar
     [source], [run] = drawn['source']['runs'], drawn['sfdaca']['runs']
     curve = json.loads(Path(run['folder'], 'curve.json').read_text())
     assert [point.pop('step') for point in curve] == [0, 2, 3]
-    assert curve[0] == pytest.approx(source['figures'])
-    assert curve[-1] == pytest.approx(run['figures'])
+    for point, result in ((curve[0], source), (curve[-1], run)):
+        assert point and point == pytest.approx({key: result['figures'][key] for key in point})
     assert same(weights(run), weights(plain))
     assert Path('out/report/toy-curve.png').read_bytes().startswith(b'\x89PNG')

@@ -6,9 +6,9 @@ import json
 import numpy as np
 from PIL import Image
 
-from mmsfdaca.apis.benchmark.runs import Run
-from mmsfdaca.apis.benchmark.scenario import Settings
-from mmsfdaca.apis.benchmark.summary import summarise
+from mmsfdaca.benchmark.runs import Run
+from mmsfdaca.benchmark.scenario import Settings
+from mmsfdaca.benchmark.summary import summarise
 from mmsfdaca.report.figures import before_and_after
 from mmsfdaca.report.pictures import GREEN, RED
 from mmsfdaca.report.tables import write_tables

@@ -1,7 +1,8 @@
 # What every scenario shares. One that inherits this sets the files, classes and scale.
 _base_ = '../runtime.py'
 
-data_root = '{{$MMSFDACA_DATA:data}}'
+# mmengine's own template for variables fails on the backslashes of a Windows path.
+data_root = __import__('os').getenv('MMSFDACA_DATA', 'data')
 
 load = dict(type='LoadImage')
 resize = dict(type='Resize', scale=(2000, 600), keep_ratio=True)  # short side 600

@@ -9,4 +9,5 @@ detector = dict(
 source_dataset = dict(ann_file='day_train.json', metainfo=metainfo)
 train_dataloader = dict(dataset=dict(images='day_train', metainfo=metainfo))
 val_dataloader = test_dataloader = dict(dataset=dict(ann_file='day_val.json', metainfo=metainfo))
+detector_config = 'day_r18.py'
 load_from = f'{_base_.data_root}/day_r18.pth'

@@ -1,7 +1,7 @@
 # The mini benchmark: small images, trained detectors, and a run short enough for two CPU cores.
 _base_ = ['common.py', '../models/faster_rcnn_r18.py']
 
-data_root = '{{$MMSFDACA_MINI:../shared/mini}}'
+data_root = __import__('os').getenv('MMSFDACA_MINI', '../shared/mini')
 
 source_dataset = _base_.source_dataset
 train_dataloader = _base_.train_dataloader

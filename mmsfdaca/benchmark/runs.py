@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mmsfdaca.apis.benchmark.data import uses_source_labels
-from mmsfdaca.apis.benchmark.fingerprint import Fingerprints
-from mmsfdaca.apis.benchmark.worker import RESULT
-from mmsfdaca.files import read_json
+from mmsfdaca.apis.identity import Identifier, digest, uses_source_labels
+from mmsfdaca.benchmark.worker import RESULT
+from mmsfdaca.files import PathLike, read_json
 
 
 @dataclass(eq=False)
@@ -20,6 +19,7 @@ class Run:
     seed: int | None  # None where one run serves every seed
     config: dict
     approximate: bool = False
+    read: Sequence[PathLike] = ()  # the files that the config came from
     source: 'Run | None' = None  # the run that trains the weights which this one starts from
     folder: Path | None = None  # known once those weights are
     error: str | None = None
@@ -45,8 +45,8 @@ class Run:
 
 
 def assign_folders(runs: Sequence[Run], out: Path) -> None:
-    """Name each folder by the run's fingerprint: equal runs share one, and no others do."""
-    fingerprint = Fingerprints()
+    """Name each folder by the run's identity: equal runs share one, and no others do."""
+    identify = Identifier()
     known = {path.name.rpartition('-')[2]: path for path in out.glob('runs/*/*')}
     for run in runs:
         if run.source:
@@ -54,7 +54,7 @@ def assign_folders(runs: Sequence[Run], out: Path) -> None:
                 run.error = 'the source model was not trained'
                 continue
             run.config['load_from'] = str(run.source.folder / trained['checkpoint'])
-        mark = fingerprint(run.config)
+        mark = digest(identify(run.config))
         name = slug(run.row) + ('' if run.seed is None else f'-seed{run.seed}')
         run.folder = known.setdefault(mark, out / 'runs' / slug(run.scenario) / f'{name}-{mark}')
 

@@ -1,16 +1,18 @@
 """`mmsfdaca benchmark`: scenarios x recipes x seeds, from training to the tables."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
-from mmsfdaca.apis.benchmark.checks import check_arguments, check_files, check_parts
-from mmsfdaca.apis.benchmark.jobs import complete
-from mmsfdaca.apis.benchmark.output import list_runs, write_report
-from mmsfdaca.apis.benchmark.rows import expand
-from mmsfdaca.apis.benchmark.runs import Run, assign_folders
-from mmsfdaca.apis.benchmark.scenario import Scenario, Settings
-from mmsfdaca.apis.benchmark.summary import summarise
-from mmsfdaca.files import PathLike
+from mmsfdaca.benchmark.checks import check_arguments, check_files, check_parts, protect
+from mmsfdaca.benchmark.jobs import complete
+from mmsfdaca.benchmark.output import list_runs, write_report
+from mmsfdaca.benchmark.rows import expand
+from mmsfdaca.benchmark.runs import Run, assign_folders
+from mmsfdaca.benchmark.scenario import Scenario, Settings
+from mmsfdaca.benchmark.summary import summarise
+from mmsfdaca.files import PathLike, owning
 
 
 def benchmark(
@@ -20,6 +22,7 @@ def benchmark(
     out: PathLike = 'work_dirs/benchmark',
     *,
     checkpoints: PathLike | Sequence[PathLike] = (),
+    classes: Sequence[str] | None = None,
     iters: int | None = None,
     cfg_options: dict | None = None,
     source_options: dict | None = None,
@@ -35,7 +38,8 @@ def benchmark(
     """
     names, given, rows = _texts(scenarios), _texts(checkpoints), expand(_texts(recipes))
     check_arguments(names, given, rows, seeds, iters, curve, pictures, jobs)
-    settings = Settings(iters, curve, cfg_options or {}, source_options or {})
+    options = (cfg_options or {}) | (dict(only_classes=classes) if classes else {})
+    settings = Settings(iters, curve, options, source_options or {})
     chosen = [
         Scenario(name, settings, given[at] if given else None) for at, name in enumerate(names)
     ]
@@ -48,14 +52,25 @@ def benchmark(
     if dry_run:
         print('The data is there.')
         return dict(runs=[run.name for run in sources + runs], failures=[])
-    for stage in (sources, runs):
-        assign_folders(stage, Path(out))
-        complete(stage, jobs, overwrite)
-    summary = summarise(sources, runs, settings)
-    write_report(summary, runs, Path(out, 'report'), pictures, overwrite)
+    with owning(out):
+        for stage in (sources, runs):
+            assign_folders(stage, Path(out))
+            protect(sources + runs, Path(out), overwrite)
+            complete(stage, jobs, overwrite)
+        summary = summarise(sources, runs, settings)
+        write_report(summary, runs, Path(out, 'report'), pictures, overwrite)
     return summary
 
 
 def _texts(values: PathLike | Sequence[PathLike]) -> list[str]:
     several = isinstance(values, Sequence) and not isinstance(values, str)
     return [str(value) for value in (values if several else [values])]  # type: ignore[union-attr]
+
+
+class _Callable(ModuleType):
+    """`mmsfdaca.benchmark` names this package, and is called as the other commands are."""
+
+    __call__ = staticmethod(benchmark)
+
+
+sys.modules[__name__].__class__ = _Callable

@@ -1,6 +1,10 @@
 """What a row of the table can be: `source`, `oracle`, a recipe, or an ablation of SF-DACA."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
+
+from mmengine.config import DictAction
 
 from mmsfdaca.config import join, load_config, load_recipe, shipped_configs, with_options
 from mmsfdaca.config.loading import find_config
@@ -15,37 +19,39 @@ def shipped(folder: str, name: str) -> Path | None:
 
 
 def expand(names: list[str]) -> list[str]:
-    """A folder of ablations, such as `ablations/alpha`, stands for each config in it."""
+    """A folder, `ablations/alpha` or the user's `variants/`, stands for each config in it."""
     rows = []
     for name in names:
         short = name.removeprefix('configs/').removesuffix('.py').rstrip('/')
-        folder = shipped_configs() / short
-        if not _is_ablation(short):
-            rows.append(name)
-        elif folder.is_dir():
-            rows += [f'{short}/{path.stem}' for path in sorted(folder.glob('*.py'))]
+        if is_ablation(short):
+            files = sorted((shipped_configs() / short).glob('*.py'))
+            rows += [f'{short}/{path.stem}' for path in files] or [short]
         else:
-            rows.append(short)
+            files = sorted(Path(name).glob('*.py')) if name.endswith('/') else []
+            rows += [path.as_posix() for path in files] or [name]
     return list(dict.fromkeys(rows))
 
 
-def adaptation(row: str, name: str, scenario: dict) -> dict:
-    """The run of a recipe or an ablation on a scenario, with any published values."""
-    if _is_ablation(row):
+def with_own_options(row: str) -> tuple[str, dict]:
+    """A variant is a row with options of its own, as in `auto optim_wrapper.optimizer.lr=0.1`."""
+    name, *texts = [row] if Path(row).is_file() else re.split(r'\s+(?=[\w.]+=)', row)
+    pairs = (text.split('=', 1) for text in texts)
+    return name, {key: DictAction._parse_iterable(value) for key, value in pairs}
+
+
+def adaptation(row: str, name: str, apply: Callable[[dict], dict]) -> dict:
+    """The run of a recipe or an ablation on a scenario, with any published values.
+
+    Where none are published, `apply` makes the scenario's run from the recipe.
+    """
+    if is_ablation(row):
         changes = parse_config(find_config(row).read_text(encoding='utf-8'))
         changes.pop('_base_', None)  # its own lines go over this scenario's run, not over C2F's
-        return with_options(adaptation('sfdaca', name, scenario), changes)
-    recipe = load_recipe(row)
-    leaf = shipped(row, name) if _shipped_recipe(row) else None
+        return with_options(adaptation('sfdaca', name, apply), changes)
+    leaf = shipped(row, name) if Path(row).name == row and shipped(row, 'recipe') else None
     if row == 'sfdaca':
         leaf = leaf or shipped('mini', name)
-    return load_config(leaf) if leaf else join(scenario, recipe)
-
-
-def is_approximate(row: str) -> bool:
-    return not _is_ablation(row) and bool(
-        load_config(_shipped_recipe(row) or row).get('approximate')
-    )
+    return load_config(leaf) if leaf else apply(load_recipe(row))
 
 
 def plain(scenario: dict) -> dict:
@@ -56,9 +62,9 @@ def plain(scenario: dict) -> dict:
 
 def fine_tuning(name: str, scenario: dict) -> dict:
     """The source detector, trained on the labels of the target's training images."""
-    run = plain(scenario)
+    run = plain(scenario) if 'detector' in scenario or 'model' in scenario else scenario
     images = run['train_dataloader']['dataset'].get('images')
-    if not isinstance(images, str) or 'source_dataset' not in run:
+    if not isinstance(images, str) or not run.get('source_dataset', {}).get('ann_file'):
         raise InputError(
             f'the oracle of {name} needs a source_dataset, and target images that are named '
             'like their COCO file'
@@ -67,9 +73,5 @@ def fine_tuning(name: str, scenario: dict) -> dict:
     return dict(run, train_dataloader=dict(run['train_dataloader'], dataset=dataset))
 
 
-def _is_ablation(row: str) -> bool:
+def is_ablation(row: str) -> bool:
     return row.split('/')[0] == 'ablations' and not Path(row).is_file()
-
-
-def _shipped_recipe(row: str) -> Path | None:
-    return shipped(row, 'recipe') if Path(row).name == row else None

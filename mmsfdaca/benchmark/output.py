@@ -7,10 +7,10 @@ from pathlib import Path
 
 from mmdet.registry import DATASETS
 
-from mmsfdaca.apis.benchmark.runs import Run, assign_folders, slug
-from mmsfdaca.apis.benchmark.worker import PREDICTIONS
+from mmsfdaca.benchmark.runs import Run, assign_folders, slug
+from mmsfdaca.benchmark.worker import PREDICTIONS
 from mmsfdaca.engine.curve import CURVE, spread_over
-from mmsfdaca.evaluation.table import one_line
+from mmsfdaca.errors import one_line
 from mmsfdaca.files import read_json, write_json
 from mmsfdaca.report.figures import before_and_after, plot_progress
 from mmsfdaca.report.tables import write_tables
@@ -58,6 +58,10 @@ def _plot_curves(finished: dict[Run, Path], path: Path, title: str) -> None:
         plot_progress(curves, path, title)
 
 
+def _test_set(run: Run) -> object:
+    return run.config['test_dataloader']['dataset'].get('ann_file')
+
+
 def _draw_pictures(finished: dict[Run, Path], out: Path, how_many: int) -> None:
     """Each row's first seed beside the source model, on images chosen without seeing a result."""
     firsts = {run.row: run for run in reversed(finished)}
@@ -70,7 +74,7 @@ def _draw_pictures(finished: dict[Run, Path], out: Path, how_many: int) -> None:
     chosen = [busy[index] for index in spread_over(len(busy), how_many)]
     before = read_json(finished[source] / PREDICTIONS)
     for run in firsts.values():
-        if run.config['test_dataloader'] == source.config['test_dataloader']:
+        if _test_set(run) == _test_set(source):
             after = read_json(finished[run] / PREDICTIONS)
             for number, info in enumerate(chosen, start=1):
                 path = out / f'{slug(run.label)}-{number}.jpg'

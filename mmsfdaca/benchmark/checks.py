@@ -5,10 +5,11 @@ from pathlib import Path
 
 from mmdet.registry import HOOKS, MODELS
 
-from mmsfdaca.apis.benchmark.data import Data, data_of
-from mmsfdaca.apis.benchmark.runs import Run
-from mmsfdaca.datasets.listing import list_images
+from mmsfdaca.apis.identity import data_files, datasets_of
+from mmsfdaca.benchmark.runs import Run
+from mmsfdaca.config.loading import files_named
 from mmsfdaca.errors import InputError, some_of
+from mmsfdaca.files import protect_inputs
 
 
 def check_arguments(
@@ -52,8 +53,7 @@ def check_parts(runs: Sequence[Run]) -> None:
 
 
 def check_files(runs: Sequence[Run]) -> None:
-    datasets = dict.fromkeys(data for run in runs for data in data_of(run.config))
-    if faults := [fault for data in datasets if (fault := _fault(data))]:
+    if faults := dict.fromkeys(filter(None, map(_fault, _datasets(runs)))):
         raise InputError(
             f'data is missing: {"; ".join(faults)}. Write it with `mmsfdaca convert`, '
             'or say where it is with --cfg-options data_root=DIR'
@@ -65,11 +65,26 @@ def check_files(runs: Sequence[Run]) -> None:
             )
 
 
-def _fault(data: Data) -> str | None:
+def protect(runs: Sequence[Run], out: Path, overwrite: bool) -> None:
+    """Of the inputs, only a source model trained here may lie in a folder to be written."""
+    read: list = [path for dataset in _datasets(runs) for path in data_files(dataset)]
+    for run in runs:
+        given = run.config | (dict(load_from=None) if run.source else {})
+        read += [*run.read, *files_named(given)]
+    folders = {run.folder for run in runs if overwrite or not run.result}
+    protect_inputs(read, [*folders, out / 'report'])
+
+
+def _datasets(runs: Sequence[Run]) -> list[dict]:
+    return list({repr(one): one for run in runs for one in datasets_of(run.config)}.values())
+
+
+def _fault(dataset: dict) -> str | None:
+    name = Path(dataset.get('data_root') or '', str(dataset.get('ann_file') or dataset['images']))
     try:
-        images = list_images(*data)
+        files = data_files(dataset)
     except InputError as error:
         return str(error)
-    if absent := [image.img_path for image in images if not Path(image.img_path).is_file()]:
-        return f'{data.path} lists images that are not there ({some_of(absent, 2)})'
-    return None if images else f'{data.path} has no images'
+    if absent := [path for path in files if not path.is_file()]:
+        return f'{name} lists images that are not there ({some_of(absent, 2)})'
+    return None if files else f'{name} has no images'

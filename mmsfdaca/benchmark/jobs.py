@@ -11,10 +11,10 @@ from queue import SimpleQueue
 
 import torch
 
-from mmsfdaca.apis.benchmark.runs import Run
-from mmsfdaca.apis.benchmark.worker import CONFIG, ERROR, attempt
+from mmsfdaca.benchmark.runs import Run
+from mmsfdaca.benchmark.worker import CONFIG, ERROR, attempt
 from mmsfdaca.config import config_text
-from mmsfdaca.evaluation.table import one_line
+from mmsfdaca.errors import one_line
 from mmsfdaca.files import write_text
 
 LOG = 'output.log'
@@ -71,6 +71,7 @@ def _set_up(folder: Path, config: dict, afresh: bool) -> None:
 
 def _attempt_apart(folder: Path, variables: dict[str, str]) -> None:
     command = [sys.executable, '-m', __package__, str(folder.resolve())]
+    variables = dict(variables, PYTHONPATH=os.pathsep.join(sys.path))  # for custom_imports
     with (folder / LOG).open('ab') as log:
         ended = subprocess.run(command, env=os.environ | variables, stdout=log, stderr=log)
     if ended.returncode:  # as when the system kills it for its memory

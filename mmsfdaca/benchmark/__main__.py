@@ -3,6 +3,6 @@
 import sys
 from pathlib import Path
 
-from mmsfdaca.apis.benchmark.worker import attempt
+from mmsfdaca.benchmark.worker import attempt
 
 attempt(Path(sys.argv[1]))

@@ -2,11 +2,11 @@
 
 import csv
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from mmsfdaca.apis.benchmark.runs import Run
-from mmsfdaca.apis.benchmark.scenario import Settings
+from mmsfdaca.benchmark.runs import Run
+from mmsfdaca.benchmark.scenario import Settings
 from mmsfdaca.config import shipped_configs
 
 
@@ -29,13 +29,24 @@ def summarise(sources: Sequence[Run], runs: Sequence[Run], settings: Settings) -
         rows = groupby(own, lambda run: run.row)
         scenarios[name] = dict(
             rows={row: _row(list(seeds), paper.get((name, row), {})) for row, seeds in rows},
-            notes=list(dict.fromkeys(run.config['note'] for run in own if run.config.get('note'))),
+            notes=list(dict.fromkeys(note for run in own for note in _notes(run))),
         )
     changes = [f'--iters {settings.iters}'] if settings.iters else []
     changes += [f'{key}={value!r}' for key, value in settings.options.items()]
     changes += [f'{key}={value!r} (source)' for key, value in settings.source_options.items()]
     failures = [dict(run=run.name, error=run.error) for run in (*sources, *runs) if run.error]
     return dict(scenarios=scenarios, changes=changes, failures=failures)
+
+
+def _notes(run: Run) -> Iterator[str]:
+    """What a reader must know to take the run's figures rightly."""
+    result = run.result or {}
+    yield from filter(None, [run.config.get('note')])
+    yield from (f'Warning: {text}.' for text in result.get('warnings', ()))
+    if result.get('stopped'):
+        yield f'{run.name} stopped early: {result["stopped"]}.'
+    if result.get('choice'):
+        yield f'{run.name} chose {result["choice"]["winner"]}.'
 
 
 def _row(runs: list[Run], paper: dict[str, float]) -> dict:

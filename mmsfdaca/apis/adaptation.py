@@ -1,0 +1,68 @@
+"""Making and carrying out a run on a user's detector: what `adapt` and `benchmark` share."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from mmengine.runner import Runner
+
+from mmsfdaca.checkpoint import Weights, detector_weights, read_checkpoint
+from mmsfdaca.coco.names import locate_classes
+from mmsfdaca.config import join
+from mmsfdaca.config.derive import run_length
+from mmsfdaca.datasets.unlabeled import UnlabeledDataset
+from mmsfdaca.detectors import SavedDetector
+from mmsfdaca.engine.access import bare_model
+from mmsfdaca.engine.guard import HealthGuardHook
+from mmsfdaca.errors import Diverged, InputError, some_of
+
+
+def derive_run(
+    source: SavedDetector, dataset: UnlabeledDataset, recipe: dict, iters: int | None
+) -> dict:
+    """The config of a run. It names each image, so no file that comes later can join it."""
+    paths = [
+        str(Path(dataset.get_data_info(at)['img_path']).absolute()) for at in range(len(dataset))
+    ]
+    scenario = source.scenario(dict(images=paths), iters or run_length(len(paths)))
+    run = join(scenario, recipe)
+    run['model'] |= scenario['model']
+    return dict(run, load_from=str(Path(source.origin).absolute()))
+
+
+def class_options(wanted: str | Sequence[str] | None, known: Sequence[str]) -> dict:
+    """The config option which says that only these of the detector's classes occur."""
+    names = [wanted] if isinstance(wanted, str) else [str(name) for name in wanted or ()]
+    labels = locate_classes(names, known).tolist()
+    for name in (name for name, label in zip(names, labels) if label < 0):
+        near = get_close_matches(name.casefold(), known, n=5, cutoff=0.5)
+        hint = f'the nearest are {some_of(near)}' if near else f'it has {some_of(known, 20)}'
+        raise InputError(f'the detector has no class {name!r}; {hint}')
+    return {'model.classes': sorted(set(labels))} if labels else {}
+
+
+def run_adaptation(runner: Runner) -> tuple[Weights, dict]:
+    """Train to the end, or until a hook stops it. Returns the weights and how they came about."""
+    guard = next((hook for hook in runner.hooks if isinstance(hook, HealthGuardHook)), None)
+    restored = False
+    try:
+        runner.train()
+    except Diverged as error:
+        if not (guard and guard.healthy_weights):
+            raise
+        guard.stop(runner, str(error))
+        restored = True
+    history, kept = guard.history if guard else [], runner.iter
+    if restored or (guard and guard.stops and guard.problem):
+        kept = max((check['step'] for check in history if not check['problem']), default=0)
+    choice = runner.message_hub.pop_info('choice')
+    weights = bare_model(runner).result.state_dict()
+    if choice and choice['winner'] == 'source':
+        source = read_checkpoint(runner.cfg.load_from)
+        weights, kept = detector_weights(source, runner.cfg.get('which')), 0
+    return weights, dict(
+        steps=dict(planned=runner.max_iters, kept=kept),
+        stopped=getattr(runner.train_loop, 'stop_reason', None),
+        choice=choice,
+        health=history,
+    )
