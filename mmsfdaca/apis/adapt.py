@@ -67,7 +67,7 @@ def adapt(
     source.check()
     options = {'randomness.seed': seed, **class_options(classes, source.classes)}
     inputs = Inputs(images, image_root, out / 'frames')
-    validation = Validation(source, val, image_root, class_map) if val else None
+    validation = Validation(source, val, inputs, class_map) if val else None
     read = [*config_files(config, users_config), *config_files(find_recipe(recipe), method)]
     read += [checkpoint, *files_named([method, cfg_options]), *inputs.read]
     read += validation.read if validation else []
@@ -83,12 +83,12 @@ def adapt(
         runner.register_hook(student_views := StudentViewsHook())
         with showing_progress(runner):
             weights, outcome = run_adaptation(runner)
-        adapted = source.with_weights(weights, out)
+        adapted = source if outcome['unchanged'] else source.with_weights(weights, out)
         files = adapted.export(out, dataset.needs_own_loader)  # first, as the rest can fail
 
         detections, pairs = compare(source, adapted, dataset)
         scores, warnings = validation.score(adapted, dataset) if validation else (None, [])
-        counts: dict = dict(used=len(dataset), skipped=len(dataset.skipped))
+        counts: dict = dict(used=len(runner.train_dataloader.dataset), skipped=len(dataset.skipped))
         if dataset.skipped:
             warnings.append(f'unreadable images were left out: {len(dataset.skipped)}')
         if no_images:

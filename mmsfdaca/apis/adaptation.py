@@ -42,27 +42,28 @@ def class_options(wanted: str | Sequence[str] | None, known: Sequence[str]) -> d
 
 
 def run_adaptation(runner: Runner) -> tuple[Weights, dict]:
-    """Train to the end, or until a hook stops it. Returns the weights and how they came about."""
+    """Train to the end, or until a hook stops it. Returns the weights and how they came about.
+
+    They are the source's own if the recipe chose those, or if it made no choice and collapsed.
+    """
     guard = next((hook for hook in runner.hooks if isinstance(hook, HealthGuardHook)), None)
-    restored = False
     try:
         runner.train()
+        collapsed = bool(guard and guard.stops and guard.problem)
     except Diverged as error:
-        if not (guard and guard.healthy_weights):
+        if not (guard and guard.stops and guard.history):
             raise
         guard.stop(runner, str(error))
-        restored = True
-    history, kept = guard.history if guard else [], runner.iter
-    if restored or (guard and guard.stops and guard.problem):
-        kept = max((check['step'] for check in history if not check['problem']), default=0)
+        collapsed = True
     choice = runner.message_hub.pop_info('choice')
-    weights = bare_model(runner).result.state_dict()
-    if choice and choice['winner'] == 'source':
-        source = read_checkpoint(runner.cfg.load_from)
-        weights, kept = detector_weights(source, runner.cfg.get('which')), 0
+    if unchanged := choice['winner'] == 'source' if choice else collapsed:
+        weights = detector_weights(read_checkpoint(runner.cfg.load_from), runner.cfg.get('which'))
+    else:
+        weights = bare_model(runner).result.state_dict()
     return weights, dict(
-        steps=dict(planned=runner.max_iters, kept=kept),
+        steps=dict(planned=runner.max_iters, kept=0 if unchanged else runner.iter),
         stopped=getattr(runner.train_loop, 'stop_reason', None),
         choice=choice,
-        health=history,
+        unchanged=unchanged,
+        health=guard.history if guard else [],
     )

@@ -27,7 +27,8 @@ def compare(
     # Not `get_subset`, whose copies share one memo and so can pick up an earlier call's objects.
     sample = copy.copy(dataset)
     sample.get_subset_(np.random.default_rng(0).permutation(len(dataset))[:SAMPLED_IMAGES].tolist())
-    before, after = (list(detect(detector, sample)) for detector in (source, adapted))
+    before = list(detect(source, sample))
+    after = before if adapted is source else list(detect(adapted, sample))
     score_thr = confident_score(torch.tensor([box['score'] for box in _results(before)]))
     before, after = ([found.above(score_thr) for found in run] for run in (before, after))
     detections = dict(

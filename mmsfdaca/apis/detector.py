@@ -3,6 +3,7 @@
 import itertools
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import torch
@@ -17,7 +18,8 @@ from mmsfdaca.coco import as_results
 from mmsfdaca.config.derive import loader_workers
 from mmsfdaca.datasets.images import UnreadableImage, read_image
 from mmsfdaca.datasets.unlabeled import UnlabeledDataset
-from mmsfdaca.detectors import SavedDetector
+from mmsfdaca.detectors import Detector, SavedDetector
+from mmsfdaca.errors import InputError
 from mmsfdaca.report.pictures import draw
 
 
@@ -40,7 +42,6 @@ def detect(
     detector: SavedDetector, dataset: UnlabeledDataset, batch_size: int | None = None
 ) -> Iterator[Detections]:
     """Each image's results, in order. One that proves unreadable is named and left out."""
-    model = detector.model
     batch_size = batch_size or (8 if torch.cuda.is_available() else 2)
     loader = DataLoader(
         _Decoded(dataset), batch_size, num_workers=loader_workers(), collate_fn=list
@@ -53,10 +54,21 @@ def detect(
         images = (item for item in items if isinstance(item, dict))
         # Only images of one size run together: padding would change their boxes.
         for _, alike in itertools.groupby(images, key=lambda item: item['inputs'].shape):
-            batch = pseudo_collate(list(alike))
-            with torch.no_grad():
-                samples = model.predict_loaded(batch['inputs'], batch['data_samples'])
+            samples = _predict(detector.model, list(alike))
             yield from (_detections(sample, detector.classes) for sample in samples)
+
+
+@torch.no_grad()
+def _predict(model: Detector, images: list[dict]) -> list[DetDataSample]:
+    """A batch for which there is no memory is halved."""
+    with suppress(torch.OutOfMemoryError):  # leaving this block frees the failed pass's tensors
+        batch = pseudo_collate(images)
+        return model.predict_loaded(batch['inputs'], batch['data_samples'])
+    if not (half := len(images) // 2):
+        raise InputError(
+            'out of memory on a single image: lower the scale in the test pipeline, or use the CPU'
+        )
+    return _predict(model, images[:half]) + _predict(model, images[half:])
 
 
 def _detections(sample: DetDataSample, classes: tuple[str, ...]) -> Detections:

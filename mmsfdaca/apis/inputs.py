@@ -18,13 +18,17 @@ class Inputs:
     def __init__(self, images: PathLike, image_root: PathLike | None, frames_dir: Path) -> None:
         self.source, self.frames_dir = Path(images).absolute(), frames_dir.absolute()
         self.videos = find_videos(self.source)
-        root = image_root and Path(image_root).absolute()
+        self.root = root = Path(image_root).absolute() if image_root else None
         listed = [] if self.videos == [self.source] else list_images(self.source, image_root=root)
         videos = {video.name for video in self.videos}
         # Frames that an earlier command took from these videos are no photos of the user's.
         self.photos = [one for one in listed if _video_of(Path(one.img_path)) not in videos]
         if not self.photos and not self.videos:
             raise InputError(f'found no images in {images}')
+
+    @property
+    def is_coco(self) -> bool:
+        return self.source.is_file() and self.source.suffix.lower() == '.json'
 
     @property
     def read(self) -> list[PathLike]:

@@ -51,7 +51,7 @@ def predict(
             results += one.above(score_thr or 0).results
             if show_dir:
                 _show(one.above(SHOWN_SCORE if score_thr is None else score_thr), show_dir)
-    if inputs.source.is_file() and inputs.source.suffix.lower() == '.json':
+    if inputs.is_coco:
         ids = category_ids(images, detector.classes)  # so that any COCO tool scores them rightly
         results = [dict(box, category_id=ids[box['category_id'] - 1]) for box in results]
     if out:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from mmsfdaca.apis.detector import detect
 from mmsfdaca.apis.evaluate import METRICS, evaluate
-from mmsfdaca.datasets.listing import list_images
+from mmsfdaca.apis.inputs import Inputs
+from mmsfdaca.datasets.listing import ListedImage, list_images
 from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.datasets.unlabeled import UnlabeledDataset
 from mmsfdaca.detectors import SavedDetector
@@ -15,21 +16,19 @@ from mmsfdaca.files import PathLike
 
 
 class Validation:
-    """Refuses a set that could not be scored. `image_root` serves if its own folder does not."""
+    """Refuses a set that could not be scored."""
 
     def __init__(
         self,
         source: SavedDetector,
         path: PathLike,
-        image_root: PathLike | None,
+        inputs: Inputs,
         class_map: Mapping[str, str] | None,
     ) -> None:
         self.source, self.path = source, Path(path)
         self.evaluate = partial(evaluate, path, class_map=class_map, model_classes=source.classes)
         self.evaluate([], metric='ap')
-        self.images = list_images(path)
-        if image_root and not all(os.path.isfile(image.img_path) for image in self.images):
-            self.images = list_images(path, image_root=Path(image_root).absolute())
+        self.images = _locate(self.path, inputs)
         self.dataset = source.dataset(self.images, skip_unreadable=False)
 
     @property
@@ -38,7 +37,8 @@ class Validation:
 
     def score(self, adapted: SavedDetector, target: UnlabeledDataset) -> tuple[dict, list[str]]:
         """What `evaluate --against` gives, and the warnings that bear on it."""
-        before, after = map(self._results, (self.source, adapted))
+        before = self._results(self.source)
+        after = before if adapted is self.source else self._results(adapted)
         scores = self.evaluate(after, against=before, names=['adapted', 'source'], metric=METRICS)
         for run in (scores, scores['against']):  # a file's name may be a person's
             run['warnings'] = [self._without_name(text) for text in run['warnings']]
@@ -58,3 +58,13 @@ class Validation:
 
     def _without_name(self, text: str) -> str:
         return text.replace(str(self.path), '--val').replace(self.path.name, '--val')
+
+
+def _locate(path: Path, inputs: Inputs) -> list[ListedImage]:
+    """`--image-root` serves this file too, unless it was meant for a COCO file in IMAGES alone."""
+    roots = [path.absolute().parent] if inputs.is_coco and inputs.source != path.absolute() else []
+    for root in (*roots, inputs.root, None):
+        images = list_images(path, image_root=root)
+        if all(os.path.isfile(image.img_path) for image in images):
+            return images
+    return list_images(path, image_root=inputs.root)

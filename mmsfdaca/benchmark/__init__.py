@@ -12,6 +12,7 @@ from mmsfdaca.benchmark.rows import expand
 from mmsfdaca.benchmark.runs import Run, assign_folders
 from mmsfdaca.benchmark.scenario import Scenario, Settings
 from mmsfdaca.benchmark.summary import summarise
+from mmsfdaca.engine.progress import quiet_logs
 from mmsfdaca.files import PathLike, owning
 
 
@@ -38,6 +39,7 @@ def benchmark(
     """
     names, given, rows = _texts(scenarios), _texts(checkpoints), expand(_texts(recipes))
     check_arguments(names, given, rows, seeds, iters, curve, pictures, jobs)
+    quiet_logs()
     options = (cfg_options or {}) | (dict(only_classes=classes) if classes else {})
     settings = Settings(iters, curve, options, source_options or {})
     chosen = [

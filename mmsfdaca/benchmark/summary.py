@@ -47,6 +47,8 @@ def _notes(run: Run) -> Iterator[str]:
         yield f'{run.name} stopped early: {result["stopped"]}.'
     if result.get('choice'):
         yield f'{run.name} chose {result["choice"]["winner"]}.'
+    elif result.get('unchanged'):
+        yield f'{run.name} handed the source back.'
 
 
 def _row(runs: list[Run], paper: dict[str, float]) -> dict:

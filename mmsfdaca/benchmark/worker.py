@@ -49,7 +49,7 @@ def _train(config: dict, folder: Path) -> dict:
     if config['model']['type'] == ADAPTER:
         weights, outcome = run_adaptation(runner)
         write_checkpoint(folder / ADAPTED, dict(state_dict=weights))
-        result = dict(stopped=outcome['stopped'], choice=outcome['choice'])
+        result = {key: outcome[key] for key in ('stopped', 'choice', 'unchanged')}
     else:
         runner.train()
     seconds = None if resumed else time.perf_counter() - start

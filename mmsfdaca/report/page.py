@@ -40,7 +40,7 @@ def clear_pictures(out: Path) -> None:
 def write_report(out: PathLike) -> Path:
     """Make the page of the run in `out`, and return its path."""
     summary, folder = read_json(Path(out, SUMMARY)), Path(out, PICTURES)
-    if not isinstance(summary, dict) or not {'choice', 'warnings'} <= summary.keys():
+    if not isinstance(summary, dict) or not {'unchanged', 'warnings'} <= summary.keys():
         raise InputError(f'{Path(out, SUMMARY)} was not written by this version of adapt')
     templates = Environment(
         loader=PackageLoader('mmsfdaca.report', '.'), autoescape=True, undefined=StrictUndefined

@@ -7,10 +7,10 @@ MEASURES = {'mAP': 'mAP', 'coco_mAP': 'COCO mAP'}
 
 def verdict(summary: dict) -> list[str]:
     sentences, choice, steps = [], summary['choice'], summary['steps']
-    unchanged = choice and choice['winner'] == 'source'
+    unchanged = summary['unchanged']
     if summary['stopped']:
         sentences.append(f'Stopped early: {summary["stopped"]}.')
-        if not choice:
+        if not (choice or unchanged):
             sentences[0] += f' The result is from step {steps["kept"]} of {steps["planned"]}.'
     if choice:
         sentences.append(

@@ -3,6 +3,9 @@ from toys import CLASSES, tiny_detector, write_config, write_images, write_sourc
 
 import mmsfdaca
 
+# Four images are too few for `auto` to train on, and random weights score about a third.
+TRAINING = dict(recipe='sfdaca', cfg_options={'model.labeler.score_thr': 0.3})
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -25,10 +28,10 @@ def project(tmp_path):
 
 @pytest.fixture
 def adapt(project):
-    """`mmsfdaca.adapt` on the project, for two steps."""
+    """`mmsfdaca.adapt` on the project, for two steps of SF-DACA."""
 
     def run(images='images', out='out', config='detector.py', **options):
         paths = [project / name for name in (config, 'detector.pth', images, out)]
-        return mmsfdaca.adapt(*paths, **dict(iters=2) | options)
+        return mmsfdaca.adapt(*paths, **dict(TRAINING, iters=2) | options)
 
     return run

@@ -21,8 +21,6 @@ from mmsfdaca.config.derive import optimiser_for, run_length, schedule
 from mmsfdaca.engine.runner import saved_checkpoints
 from mmsfdaca.errors import InputError
 
-PAPER = dict(recipe='sfdaca', cfg_options={'model.labeler.score_thr': 0.3})
-
 
 def weights(path):
     return read_checkpoint(path)['state_dict']
@@ -48,7 +46,7 @@ def test_the_command_writes_a_plain_pair_a_summary_and_a_report(project, capsys)
     )
     summary = json.loads((project / 'out/summary.json').read_text())
     assert (summary['recipe'], summary['images']['used']) == ('auto', 4)
-    assert f'{summary["val"]["mAP"]:.1f} after' in capsys.readouterr().out
+    assert f'COCO mAP {summary["val"]["against"]["coco_mAP"]:.1f}' in capsys.readouterr().out
     assert (project / 'out/report.html').exists()
     exported = torch.load(project / 'out/adapted.pth', weights_only=True)
     assert exported.keys() == {'meta', 'state_dict'}
@@ -71,7 +69,7 @@ def test_the_saved_config_repeats_the_run_under_train_and_export(project, adapt)
 
 
 def test_export_takes_either_network(project, adapt):
-    adapt(**PAPER)
+    adapt()
     last = saved_checkpoints(project / 'out/run')[-1]
     teacher = weights(mmsfdaca.export(last, project / 'teacher', which='teacher')['checkpoint'])
     key = 'rpn_head.rpn_cls.weight'
@@ -159,8 +157,8 @@ def test_damage_that_only_decoding_shows_stops_scoring_and_nothing_else(project,
 
 def test_a_refused_threshold_can_be_lowered_and_tried_again(adapt):
     with pytest.raises(InputError, match=r'threshold 0\.99 leaves no pseudo-labels'):
-        adapt(recipe='sfdaca', cfg_options={'model.labeler.score_thr': 0.99})
-    assert adapt(**PAPER)['steps']['kept'] == 2
+        adapt(cfg_options={'model.labeler.score_thr': 0.99})
+    assert adapt()['steps']['kept'] == 2
 
 
 def test_results_and_inputs_are_not_overwritten(project, adapt):
@@ -199,6 +197,7 @@ def test_a_misspelt_recipe_key_is_named(project, adapt):
 
 def test_after_kill_9_resume_ends_as_an_unbroken_run(project, adapt):
     command = [sys.executable, '-m', 'mmsfdaca', 'adapt', 'detector.py', 'detector.pth', 'images']
+    command += ['--recipe', 'sfdaca', '--cfg-options', 'model.labeler.score_thr=0.3']
     with subprocess.Popen([*command, '--out', 'out', '--iters', '24'], cwd=project) as process:
         while process.poll() is None and not saved_checkpoints(project / 'out/run'):
             time.sleep(0.01)
@@ -209,9 +208,9 @@ def test_after_kill_9_resume_ends_as_an_unbroken_run(project, adapt):
     assert resumed['health'] == whole['health']
 
 
-def test_a_diverging_run_hands_over_its_last_healthy_weights(project, adapt):
-    options = PAPER['cfg_options'] | {'optim_wrapper.optimizer.lr': 1e6}
-    summary = adapt(recipe='sfdaca', cfg_options=options, iters=24)
+def test_a_diverging_run_hands_the_source_back(project, adapt):
+    options = {'model.labeler.score_thr': 0.3, 'optim_wrapper.optimizer.lr': 1e6}
+    summary = adapt(cfg_options=options, iters=24)
     assert 'diverged' in summary['stopped'] and summary['steps'] == dict(planned=24, kept=0)
     assert_same_weights(summary['checkpoint'], project / 'detector.pth')
     assert 'Stopped early' in (project / 'out/report.html').read_text()

@@ -133,7 +133,11 @@ def test_a_run_killed_as_it_replaces_another_resumes_as_itself(project, adapt, m
 def test_resume_goes_by_what_decides_the_result(project, adapt):
     adapt()
     shutil.copytree('images', 'moved')
-    elsewhere = {'train_dataloader.num_workers': 1, 'visualizer.vis_backends': []}
+    elsewhere = {
+        'model.labeler.score_thr': 0.3,
+        'train_dataloader.num_workers': 1,
+        'visualizer.vis_backends': [],
+    }
     assert adapt(images='moved', resume=True, cfg_options=elsewhere)['steps']['kept'] == 2
     write_images(project, count=8)
     with pytest.raises(InputError, match='the images changed'):

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -19,10 +20,13 @@ from mmsfdaca.apis.adaptation import class_options
 from mmsfdaca.apis.running import config_mistakes
 from mmsfdaca.cli import main
 from mmsfdaca.config import load_config
+from mmsfdaca.detectors.mmdet.detector import MMDetDetector
 from mmsfdaca.errors import InputError
+from mmsfdaca.report.pictures import draw
 from mmsfdaca.report.verdict import verdict
 
 COMMAND = ['adapt', 'detector.py', 'detector.pth', 'images', '--out', 'out', '--iters', '2']
+TRAINING = ['--recipe', 'sfdaca', '--cfg-options', 'model.labeler.score_thr=0.3']
 
 
 @pytest.fixture(autouse=True)
@@ -47,19 +51,19 @@ def told(capsys, *options):
 
 def test_a_class_that_is_not_compared_is_named_everywhere_and_can_be_mapped(capsys):
     val = edited_labels(lambda labels: labels['categories'][1].update(name='People'))
-    summary, *texts = told(capsys, '--val', val)
+    summary, *texts = told(capsys, *TRAINING, '--val', val)
     assert any('People' in text for text in summary['warnings'])
     assert any('4 of the 4 labelled images were also' in text for text in summary['warnings'])
     for text in texts:
         assert all(warning in text for warning in summary['warnings'])
         assert 'covers only: car' in text and f'{summary["val"]["coco_mAP"]:.1f} after' in text
-    summary, terminal, _ = told(capsys, '--val', val, '--class-map', 'People=person')
+    summary, terminal, _ = told(capsys, *TRAINING, '--val', val, '--class-map', 'People=person')
     assert list(summary['val']['AP']) == ['car', 'person'] and 'covers only' not in terminal
 
 
 def test_one_clip_gives_no_verdict(capsys):
     val = edited_labels(lambda labels: [image.update(video_id=7) for image in labels['images']])
-    for text in told(capsys, '--val', val)[1:]:
+    for text in told(capsys, *TRAINING, '--val', val)[1:]:
         assert 'No verdict' in text and 'video' in text
 
 
@@ -76,7 +80,7 @@ def test_the_verdict_weighs_both_measures(intervals, outcome):
     figures = dict(mAP=1, coco_mAP=1)
     change = dict(figures, intervals=dict(zip(figures, intervals)))
     val = dict(figures, AP=dict(car=1), against=figures, difference=change)
-    summary = dict(stopped=None, choice=None, steps={}, classes=['car'], val=val)
+    summary = dict(stopped=None, choice=None, unchanged=False, steps={}, classes=['car'], val=val)
     assert verdict(summary)[0].startswith(outcome)
 
 
@@ -126,6 +130,40 @@ def test_predict_uses_a_coco_files_own_category_ids():
     results = mmsfdaca.predict('detector.py', 'detector.pth', edited_labels(renumber))
     found = {(box['category_name'], box['category_id']) for box in results}
     assert found == {('car', 17), ('person', 3)}
+
+
+def test_a_batch_that_does_not_fit_is_halved(monkeypatch):
+    predict_loaded, room = MMDetDetector.predict_loaded, [1]
+
+    def cramped(self, inputs, samples):
+        if len(inputs) > room[0]:
+            raise torch.OutOfMemoryError
+        return predict_loaded(self, inputs, samples)
+
+    monkeypatch.setattr(MMDetDetector, 'predict_loaded', cramped)
+    predict = partial(mmsfdaca.predict, 'detector.py', 'detector.pth', 'images')
+    assert predict(batch_size=3) == predict(batch_size=1)
+    room[0] = 0
+    with pytest.raises(InputError, match='out of memory on a single image'):
+        predict()
+
+
+def test_told_the_classes_the_student_sees_no_other_and_the_page_shows_it(
+    project, adapt, monkeypatch
+):
+    seen = []
+
+    def note(pixels, boxes, **options):
+        seen.extend(box['category_name'] for box in boxes)
+        return draw(pixels, boxes, **options)
+
+    monkeypatch.setattr('mmsfdaca.apis.student_views.draw', note)
+    summary = adapt(
+        recipe='sfdaca', cfg_options={'model.labeler.score_thr': 0.1}, classes=['Person']
+    )
+    assert set(seen) == {'person'} and summary['only_classes'] == ['person']
+    assert 'As the student saw them' in Path('out/report.html').read_text()
+    assert torch.load(summary['checkpoint'])['meta']['dataset_meta']['classes'] == ('car', 'person')
 
 
 def test_classes_become_labels_and_an_unknown_one_is_named():

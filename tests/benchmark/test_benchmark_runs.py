@@ -100,14 +100,23 @@ def test_a_users_detector_gets_the_weights_and_figures_that_adapt_gives(scenario
     write_config(dict(model=toy['detector'], test_dataloader=toy['test_dataloader']), 'own.py')
     Path('dawn').symlink_to('images')
     Path('dawn.json').symlink_to('labels.json')
-    options = dict(data_root='.', detector_config='own.py')
+    options = dict(OPTIONS, data_root='.', detector_config='own.py')
     summary = bench(
-        'yolo2dawn', ['source', 'auto'], checkpoints='source.pth', iters=2, cfg_options=options
+        'yolo2dawn', ['source', 'sfdaca'], checkpoints='source.pth', iters=2, cfg_options=options
     )
     assert summary['failures'] == []
     table = summary['scenarios']['yolo2dawn']['rows']
-    [source], [run] = table['source']['runs'], table['auto']['runs']
-    users = mmsfdaca.adapt('own.py', 'source.pth', 'images', 'mine', iters=2, val='labels.json')
+    [source], [run] = table['source']['runs'], table['sfdaca']['runs']
+    users = mmsfdaca.adapt(
+        'own.py',
+        'source.pth',
+        'images',
+        'mine',
+        recipe='sfdaca',
+        iters=2,
+        val='labels.json',
+        cfg_options=OPTIONS,
+    )
     assert same(
         weights(dict(run, checkpoint='adapted.pth')), torch.load(users['checkpoint'])['state_dict']
     )
