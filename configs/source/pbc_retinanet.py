@@ -2,7 +2,7 @@
 # benchmark's Faster R-CNN learnt on the same images.
 _base_ = ['../_base_/scenarios/common.py', '../_base_/models/retinanet_r18.py']
 
-data_root = '{{$MMSFDACA_MINI:../shared/mini}}'
+data_root = __import__('os').getenv('MMSFDACA_MINI', '../shared/mini')
 
 model = _base_.detector
 model.backbone.init_cfg = dict(

@@ -15,9 +15,11 @@ from mmengine.model import BaseModel
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
+from mmsfdaca.checkpoint import read_checkpoint
 from mmsfdaca.detectors.modes import batch_norms, standing_in
 from mmsfdaca.detectors.view import View
 from mmsfdaca.errors import InputError
+from mmsfdaca.files import PathLike
 
 Features = tuple[Tensor, ...]
 
@@ -59,6 +61,7 @@ class Detector(nn.Module, ABC):
     Its state dict has the network's own keys, and any attribute that it lacks is the network's.
     """
 
+    network: Any
     abilities: frozenset[Ability] = frozenset()
 
     def __init__(self, network: nn.Module) -> None:
@@ -74,10 +77,16 @@ class Detector(nn.Module, ABC):
 
     def predict_loaded(self, inputs: list[Tensor], samples: SampleList) -> SampleList:
         """Give a dataloader's samples their `pred_instances`, in the pixels of the image files."""
-        for sample, found in zip(samples, self.run(View.of(inputs, samples)).predict()):
+        device = next(self.parameters()).device
+        view = View.of([image.to(device) for image in inputs], samples)
+        for sample, found in zip(samples, self.run(view).predict(), strict=True):
             found.bboxes = found.bboxes / found.bboxes.new_tensor(sample.scale_factor).repeat(2)
             sample.pred_instances = found
         return samples
+
+    def read_source(self, path: PathLike) -> dict:
+        """The weights that a run starts from, in the form that `read_checkpoint` gives."""
+        return read_checkpoint(path)
 
     def total_loss(self, losses: dict) -> Tensor:
         """Add up what `Pass.loss` returned, as the framework's own training does."""

@@ -23,7 +23,7 @@ def _has_bf16(device: torch.device) -> bool:
 
 
 def computing_in(dtype: torch.dtype, device: torch.device) -> torch.autocast:
-    # A cast weight that was remembered without its gradient would silently stop learning.
+    # A weight cast under no_grad has no graph; reusing that copy later would give it no gradient.
     remember = torch.is_grad_enabled()
     return torch.autocast(device.type, dtype, dtype != torch.float32, cache_enabled=remember)
 

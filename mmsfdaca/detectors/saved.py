@@ -69,7 +69,7 @@ class SavedDetector(ABC):
         vars(other).pop('model', None)
         return other
 
-    def dataset(self, images: PathLike | list[str], **options: Any) -> UnlabeledDataset:
+    def dataset(self, images: PathLike | list, **options: Any) -> UnlabeledDataset:
         """The images, prepared as this detector expects them."""
         init_default_scope('mmdet')
         return UnlabeledDataset(images, self.pipeline(), test_mode=True, **options)

@@ -22,7 +22,7 @@ def constant(values: tuple[float, ...], device: torch.device) -> Tensor:
 
 @torch.no_grad()
 def on_host(scalars: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Fetch a step's figures in one copy, or the logger would wait once for each."""
+    """Fetch a step's metrics in one copy, or the logger would wait once for each."""
     remote = {name: value for name, value in scalars.items() if not value.is_cpu}
     if not remote:
         return scalars

@@ -24,7 +24,7 @@ def spread_over(size: int, count: int) -> list[int]:
 
 @HOOKS.register_module()
 class ScoreCurveHook(Hook):
-    """Score the model on part of the test set, and keep the figures in `curve.json`.
+    """Score the model on part of the test set, and keep the metrics in `curve.json`.
 
     The weights are those of a run without it, and the teacher's epochs keep their length.
 
@@ -66,9 +66,9 @@ class ScoreCurveHook(Hook):
         for batch in self.loader:
             self.evaluator.process(model.val_step(batch), batch)
         model.train()
-        figures = self.evaluator.evaluate(len(self.loader.dataset))
+        metrics = self.evaluator.evaluate(len(self.loader.dataset))
         self.points.append(
-            {'step': step} | {k: float(v) for k, v in figures.items() if np.isfinite(v)}
+            {'step': step} | {k: float(v) for k, v in metrics.items() if np.isfinite(v)}
         )
         if is_main_process():
             write_json(self.path, self.points)

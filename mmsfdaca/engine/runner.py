@@ -101,6 +101,7 @@ class SafeRunner(Runner):
         elif self._load_from:
             self.load_checkpoint(self._load_from)
             if isinstance(model, SourceFreeDetector) and self._is_training():
+                self.call_hook('before_prepare')
                 seed_everything(self.seed)
                 model.prepare(model.context.images)
         elif isinstance(model, SourceFreeDetector):
@@ -109,7 +110,12 @@ class SafeRunner(Runner):
             path.unlink(missing_ok=True)
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict:
-        checkpoint = checkpoints.read_checkpoint(filename)
+        model = bare_model(self)
+        starts_adapting = (
+            isinstance(model, SourceFreeDetector) and self._is_training() and not self._resume
+        )
+        read = model.student.read_source if starts_adapting else checkpoints.read_checkpoint
+        checkpoint = read(filename)
         if self._resume and 'optimizer' not in checkpoint:
             raise InputError(f'cannot resume from {filename}: it holds no optimiser state')
         checkpoint['meta'].pop('config', None)  # mmengine would execute this text
@@ -119,11 +125,8 @@ class SafeRunner(Runner):
         self._classes = checkpoints.stored_classes(checkpoint, most)
         checkpoints.check_classes(self._classes, _metainfo(loader).get('classes'), filename)
         self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
-        model, weights = bare_model(self), checkpoint['state_dict']
-        adapting = isinstance(model, SourceFreeDetector) and self._is_training()
-        if not self._resume and (
-            adapting or not checkpoints.is_teacher_student(model.state_dict())
-        ):
+        weights = checkpoint['state_dict']
+        if starts_adapting or not checkpoints.is_teacher_student(model.state_dict()):
             weights = checkpoints.detector_weights(checkpoint, self.cfg.get('which'))
         if isinstance(model, SourceFreeDetector) and not checkpoints.is_teacher_student(weights):
             for net in (model.student, model.teacher):

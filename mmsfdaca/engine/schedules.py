@@ -8,7 +8,7 @@ from mmengine.runner import Runner
 
 from mmsfdaca.engine.teacher import TeacherEMAHook
 
-SHORTEST_MEMORY = 100  # steps; a quicker teacher is the student itself, labelling its own images
+SHORTEST_MEMORY = 100  # steps; with less, the teacher would be almost a copy of the student
 
 
 def scaled_ema(alpha: float, interval: int, published_steps: int, steps: int) -> tuple[float, int]:

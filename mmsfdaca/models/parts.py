@@ -52,6 +52,9 @@ class Term(Part):
 class Labeler(Part):
     """Turns a network's predictions into pseudo-labels."""
 
+    # In an image, if it knows. The health guard does not take that many for an explosion.
+    expected_boxes = 0.0
+
     def forward(self, step: Step, net: str) -> InstanceList:
         """Return, on the host, `bboxes`, `labels`, `scores` and `ignored` for each image."""
         raise NotImplementedError

@@ -32,8 +32,6 @@ class MMDetDetector(Detector):
         pad_value: For a detector whose pipeline pads: the grey that fills up to a multiple of 32.
     """
 
-    network: Any
-
     def __init__(self, network: BaseDetector, pad_value: int | None = None) -> None:
         super().__init__(fast.in_channels_last(network))
         self.pad_value = pad_value

@@ -1,4 +1,4 @@
-"""Self-training on mosaics, which imitate the objects that pseudo-labels miss."""
+"""Self-training on mosaics, whose cut-off objects stand in for hard, missed ones."""
 
 from collections.abc import Sequence
 

@@ -1,6 +1,6 @@
 """`MaxIoUAssigner` and `RandomSampler` on the host, where the labels already are.
 
-They make the stock choices from the same random draws, and the device never has to be asked.
+They make the stock choices from the same random draws, without waiting for the device.
 """
 
 import numpy as np

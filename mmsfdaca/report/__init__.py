@@ -1,0 +1,1 @@
+"""Plots, pictures and the page, drawn from files that a run wrote."""
