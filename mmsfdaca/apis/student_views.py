@@ -32,7 +32,7 @@ class StudentViewsHook(Hook):
         ]
         if labelled:  # each term's view gets its turn
             image, labels = labelled[-1 - len(self.kept) % len(labelled)]
-            self.kept.append((image.to('cpu', copy=True), labels))
+            self.kept.append((image.detach().to('cpu', copy=True), labels.cpu()))
 
     def drawn(self, classes: Sequence[str]) -> list[Image.Image]:
         pictures = []
