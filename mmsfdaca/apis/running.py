@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from traceback import walk_tb
+from typing import ParamSpec, TypeVar
 
 from mmdet.registry import RUNNERS
 from mmengine.config import Config
@@ -12,9 +14,12 @@ from mmengine.registry import build_from_cfg
 from mmengine.runner import Runner
 
 import mmsfdaca.register  # noqa: F401
+from mmsfdaca.compat.devices import using_device
 from mmsfdaca.config import config_text
 from mmsfdaca.errors import InputError
 
+P = ParamSpec('P')
+T = TypeVar('T')
 MISTAKE = re.compile(
     r"unexpected keyword argument '(?P<key>\w+)'|missing \d+ required|is not in the .* registry"
 )
@@ -37,6 +42,17 @@ def is_first_process(launcher: str) -> bool:
 def build_runner(config: dict, filename: str = 'config.py') -> Runner:
     config = {'runner_type': 'SafeRunner', **config}
     return RUNNERS.build(_QuickConfig(config, config_text(config), filename))
+
+
+def runs_a_model(command: Callable[P, T]) -> Callable[P, T]:
+    """Run a command on the device that its keyword argument `device` names."""
+
+    @wraps(command)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        with using_device(kwargs.get('device')), config_mistakes():  # type: ignore[arg-type]
+            return command(*args, **kwargs)
+
+    return run
 
 
 @contextmanager

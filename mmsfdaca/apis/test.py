@@ -9,7 +9,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torchvision.ops import box_convert
 
-from mmsfdaca.apis.running import build_runner, config_mistakes, is_first_process
+from mmsfdaca.apis.running import build_runner, config_mistakes, is_first_process, runs_a_model
 from mmsfdaca.apis.train import default_work_dir
 from mmsfdaca.coco import as_results
 from mmsfdaca.config import ADAPTER, config_files, load_config
@@ -22,6 +22,7 @@ from mmsfdaca.report.pictures import SHOWN_SCORE, draw, save_picture
 DUMPED_CONFIG = 'test_config.py'
 
 
+@runs_a_model
 def test(
     config: PathLike,
     checkpoint: PathLike,
@@ -32,6 +33,8 @@ def test(
     show_dir: PathLike | None = None,
     launcher: str = 'none',
     overwrite: bool = False,
+    *,
+    device: str | None = None,
 ) -> dict:
     """Score a plain or a teacher-student checkpoint on the config's test set."""
     run = load_config(config, cfg_options)
@@ -42,18 +45,15 @@ def test(
     read = [*config_files(config, run), checkpoint, *files_named(run)]
     # The runner's copy of the config must not land on the config itself, or on a base of it.
     protect_inputs(read, [out, show_dir, Path(run['work_dir'], DUMPED_CONFIG)])
-    with config_mistakes():
-        runner = build_tester(run, checkpoint, which, out)
-        data = runner.test_dataloader.dataset
-        protect_inputs(
-            (data.get_data_info(i)['img_path'] for i in range(len(data))), [out, show_dir]
-        )
-        if first := is_first_process(launcher):
-            refuse_to_overwrite(out, show_dir, overwrite=overwrite)
-        if show_dir:
-            runner.register_hook(_DrawingHook(Path(show_dir)))
-        with owning(show_dir) if first and show_dir else nullcontext():
-            return runner.test()
+    runner = build_tester(run, checkpoint, which, out)
+    data = runner.test_dataloader.dataset
+    protect_inputs((data.get_data_info(i)['img_path'] for i in range(len(data))), [out, show_dir])
+    if first := is_first_process(launcher):
+        refuse_to_overwrite(out, show_dir, overwrite=overwrite)
+    if show_dir:
+        runner.register_hook(_DrawingHook(Path(show_dir)))
+    with owning(show_dir) if first and show_dir else nullcontext():
+        return runner.test()
 
 
 def run_test(run: dict, checkpoint: PathLike) -> dict:

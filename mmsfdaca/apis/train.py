@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-import torch
 from mmengine.logging import print_log
 from mmengine.runner import Runner
 
-from mmsfdaca.apis.running import build_runner, config_mistakes, is_first_process
+from mmsfdaca.apis.running import build_runner, config_mistakes, is_first_process, runs_a_model
+from mmsfdaca.compat.devices import on_gpu
 from mmsfdaca.config import config_files, load_config
 from mmsfdaca.config.loading import files_named
 from mmsfdaca.engine.progress import showing_progress
@@ -18,6 +18,7 @@ from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike, owning, protect_inputs
 
 
+@runs_a_model
 def train(
     config: PathLike,
     work_dir: PathLike | None = None,
@@ -27,6 +28,8 @@ def train(
     auto_scale_lr: bool = False,
     launcher: str = 'none',
     overwrite: bool = False,
+    *,
+    device: str | None = None,
 ) -> Runner:
     """Train or adapt from a config file or a shipped name. `resume` may be a checkpoint's path."""
     run = load_config(config, cfg_options)
@@ -39,7 +42,7 @@ def train(
         if 'base_batch_size' not in run.get('auto_scale_lr', {}):
             raise InputError('--auto-scale-lr needs auto_scale_lr.base_batch_size in the config')
         run['auto_scale_lr']['enable'] = True
-    if amp and torch.cuda.is_available():
+    if amp and on_gpu():
         run['optim_wrapper'].update(type='AmpOptimWrapper', loss_scale='dynamic')
     elif amp:
         print_log('--amp is for GPUs, and has no effect here', 'current', logging.WARNING)

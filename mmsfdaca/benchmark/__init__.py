@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
+from mmsfdaca.apis.running import runs_a_model
 from mmsfdaca.benchmark.checks import check_arguments, check_files, check_parts, protect
 from mmsfdaca.benchmark.jobs import complete
 from mmsfdaca.benchmark.output import list_runs, write_report
@@ -16,6 +17,7 @@ from mmsfdaca.engine.progress import quiet_logs
 from mmsfdaca.files import PathLike, owning
 
 
+@runs_a_model
 def benchmark(
     scenarios: PathLike | Sequence[PathLike],
     recipes: PathLike | Sequence[PathLike] = ('source', 'sfdaca'),
@@ -30,6 +32,7 @@ def benchmark(
     curve: int | None = None,
     pictures: int = 2,
     jobs: int | None = None,
+    device: str | None = None,
     dry_run: bool = False,
     overwrite: bool = False,
 ) -> dict:
@@ -58,7 +61,7 @@ def benchmark(
         for stage in (sources, runs):
             assign_folders(stage, Path(out))
             protect(sources + runs, Path(out), overwrite)
-            complete(stage, jobs, overwrite)
+            complete(stage, jobs, overwrite, device)
         summary = summarise(sources, runs, settings)
         write_report(summary, runs, Path(out, 'report'), pictures, overwrite)
     return summary

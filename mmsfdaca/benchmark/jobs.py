@@ -20,7 +20,7 @@ from mmsfdaca.files import write_text
 LOG = 'output.log'
 
 
-def complete(runs: Sequence[Run], jobs: int | None, overwrite: bool) -> None:
+def complete(runs: Sequence[Run], jobs: int | None, overwrite: bool, device: str | None) -> None:
     """Do each unfinished run in a process of its own or, with no jobs, in this one."""
     waiting: dict[Path, Run] = {}
     for run in runs:
@@ -28,7 +28,7 @@ def complete(runs: Sequence[Run], jobs: int | None, overwrite: bool) -> None:
             waiting.setdefault(run.folder, run)
         elif run.folder:
             _say(f'{run.name}: finished earlier')
-    slots = environments(jobs or None, len(waiting))
+    slots = environments(jobs or None, len(waiting), device)
     free: SimpleQueue[dict[str, str]] = SimpleQueue()
     for slot in slots:
         free.put(slot)
@@ -50,16 +50,20 @@ def complete(runs: Sequence[Run], jobs: int | None, overwrite: bool) -> None:
             run.error = _error(run.folder)
 
 
-def environments(jobs: int | None, runs: int) -> list[dict[str, str]]:
+def environments(jobs: int | None, runs: int, device: str | None = None) -> list[dict[str, str]]:
     """For each job, the variables that give it a GPU, in turn, and its share of the threads."""
     count = torch.cuda.device_count()
     visible = os.environ.get('CUDA_VISIBLE_DEVICES')
     gpus = (visible.split(',') if visible else [str(index) for index in range(count)])[:count]
-    jobs = max(1, min(jobs or count, runs))
+    if device and (index := torch.device(device).index) is not None:
+        gpus = [gpus[index]]
+    elif str(device) == 'cpu':
+        gpus = ['-1']  # Windows cannot set an empty variable
+    jobs = max(1, min(jobs or len(gpus), runs))
     threads = dict(OMP_NUM_THREADS=str(max(1, torch.get_num_threads() // jobs)))
     if not gpus:
         return [threads] * jobs
-    return [dict(threads, CUDA_VISIBLE_DEVICES=gpus[job % count]) for job in range(jobs)]
+    return [dict(threads, CUDA_VISIBLE_DEVICES=gpus[job % len(gpus)]) for job in range(jobs)]
 
 
 def _set_up(folder: Path, config: dict, afresh: bool) -> None:

@@ -12,6 +12,7 @@ from mmsfdaca.apis.adaptation import run_adaptation
 from mmsfdaca.apis.running import build_runner, config_mistakes
 from mmsfdaca.apis.test import build_tester
 from mmsfdaca.checkpoint import write_checkpoint
+from mmsfdaca.compat.devices import on_gpu, using_device
 from mmsfdaca.config import ADAPTER, load_config
 from mmsfdaca.config.text import nested_dicts
 from mmsfdaca.engine.runner import saved_checkpoints
@@ -24,7 +25,8 @@ ADAPTED = 'adapted.pth'
 
 def attempt(folder: Path) -> None:
     try:
-        with owning(folder), config_mistakes():  # a killed command's runs may still be going
+        # A killed command's runs may still be going.
+        with owning(folder), using_device(), config_mistakes():
             write_json(folder / RESULT, _train_and_test(folder), indent=1)
     except Exception as error:  # whatever it is, the other runs go on
         traceback.print_exc()
@@ -83,6 +85,6 @@ def _test(config: dict, checkpoint: Path, folder: Path) -> dict:
 
 
 def _device() -> str:
-    if torch.cuda.is_available():
+    if on_gpu():
         return torch.cuda.get_device_name()
     return f'{torch.get_num_threads()} CPU thread(s)'

@@ -26,6 +26,10 @@ VERBS = {
     'benchmark': 'run scenarios x recipes x seeds and print the table',
     'demo': 'train, adapt and score a small detector on generated scenes',
 }
+NO_OPENCV = (
+    'OpenCV does not load ({error}). Put its headless build on top: '
+    'pip install --force-reinstall --no-deps opencv-contrib-python-headless'
+)
 LIBRARIES = r'(mmcv|mmdet|mmengine|torch|torchvision|pkg_resources)(\.|$)'
 
 
@@ -51,5 +55,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         args.pop('run')(argparse.Namespace(**args))
     except (InputError, OSError) as error:
         sys.exit(f'mmsfdaca: error: {error}')
+    except ImportError as error:
+        if 'cv2' not in (error.path or ''):
+            raise
+        sys.exit(f'mmsfdaca: error: {NO_OPENCV.format(error=error)}')
     except KeyboardInterrupt:
         sys.exit(130)

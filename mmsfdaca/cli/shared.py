@@ -48,6 +48,10 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--overwrite', action='store_true', help='replace earlier results')
 
 
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--device', help='cpu, cuda or cuda:N (default: a GPU, if there is one)')
+
+
 def add_which(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--which',
@@ -88,6 +92,7 @@ def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--work-dir', help='where logs and checkpoints go')
     parser.add_argument('--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none')
     parser.add_argument('--local_rank', '--local-rank', help=argparse.SUPPRESS)
+    add_device(parser)
     add_cfg_options(parser)
     add_overwrite(parser)
 

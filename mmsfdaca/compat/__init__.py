@@ -1,5 +1,7 @@
 """The only place that knows library versions and internals."""
 
+import multiprocessing
+import pkgutil
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
@@ -9,11 +11,22 @@ from typing import NoReturn
 
 from wrapt import register_post_import_hook
 
+from mmsfdaca.errors import InputError
+
+
+class MissingOp(InputError, NotImplementedError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f'{name} needs a compiled mmcv; this is mmcv-lite')
+
 
 def install() -> None:
     """Prepare mmcv and mmdet for this package as they are imported, or now if they have been."""
     register_post_import_hook(_stand_in_for_compiled_ops, 'mmcv')
     register_post_import_hook(_register_on_first_lookup, 'mmdet.registry')
+    # mmengine and mmcv call this, which Python 3.14 removed.
+    vars(pkgutil).setdefault('find_loader', lambda name: getattr(find_spec(name), 'loader', None))
+    # A spawned process unpickles these settings before its work, and so imports this package first.
+    vars(multiprocessing.current_process())['_config']['mmsfdaca'] = install
 
 
 def ops_are_stand_ins() -> bool:
@@ -44,6 +57,6 @@ class _MissingOps(ModuleType):
             raise AttributeError(name)
 
         def missing(*args: object, **kwargs: object) -> NoReturn:
-            raise NotImplementedError(f'the op {name} needs a compiled mmcv; this is mmcv-lite')
+            raise MissingOp(f'the op {name}')
 
         return missing

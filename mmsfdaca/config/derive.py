@@ -5,8 +5,7 @@ import os
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-import torch
-
+from mmsfdaca.compat.devices import on_gpu
 from mmsfdaca.config.loading import imports_of, load_config
 
 EPOCHS = 12  # as in the paper, so its teacher moves as often whatever the number of images
@@ -60,4 +59,4 @@ def derive_scenario(settings: dict, classes: Sequence[str], dataset: dict, iters
 
 def loader_workers() -> int:
     """Beside a GPU, decoding is the slow part; without one, the cores are already busy."""
-    return min(4, os.cpu_count() or 1) if torch.cuda.is_available() else 0
+    return min(4, os.cpu_count() or 1) if on_gpu() else 0

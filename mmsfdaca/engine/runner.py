@@ -1,14 +1,17 @@
 """mmengine's runner, with checkpoints that can be trusted."""
 
 import copy
+import multiprocessing
 import re
+import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.utils.checkpoint
 from mmdet.registry import RUNNERS
-from mmengine.device import get_device
 from mmengine.dist import is_distributed, master_only
 from mmengine.hooks import CheckpointHook
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
@@ -17,8 +20,11 @@ from mmengine.utils import apply_to
 from torch import Tensor, nn
 
 from mmsfdaca import checkpoint as checkpoints
+from mmsfdaca.compat.devices import on_gpu, using_device
 from mmsfdaca.detectors.mmdet.configs import class_counts
+from mmsfdaca.detectors.mmdet.detector import MMDetDetector
 from mmsfdaca.detectors.mmdet.fast import in_channels_last, predicting_quickly
+from mmsfdaca.detectors.modes import standing_in
 from mmsfdaca.engine.access import bare_model, check_not_diverged
 from mmsfdaca.engine.batches import seed_everything
 from mmsfdaca.engine.fused_optimizer import with_fused_optimizer
@@ -46,15 +52,19 @@ class SafeRunner(Runner):
     replaces: Sequence[Path] = ()
 
     def setup_env(self, env_cfg: dict) -> None:
-        if self.distributed and not is_distributed() and get_device() == 'cpu':
+        if self.distributed and not is_distributed() and not on_gpu():
             torch.distributed.init_process_group('gloo')  # mmengine's launchers assume GPUs
-        super().setup_env(env_cfg)
+        # mmengine would fork on macOS too, whose system libraries do not survive it.
+        method = multiprocessing.get_start_method(allow_none=True)
+        method = method or ('fork' if sys.platform == 'linux' else 'spawn')
+        super().setup_env(dict(dict(mp_cfg=dict(mp_start_method=method)), **env_cfg))
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
-        if self.distributed and get_device() == 'cpu':
+        if self.distributed and not on_gpu():
             options = dict(broadcast_buffers=False, find_unused_parameters=True)
             return MMDistributedDataParallel(module=revert_sync_batchnorm(model), **options)
-        return super().wrap_model(model_wrapper_cfg, model)
+        with using_device():  # under another program than ours, none has been chosen yet
+            return super().wrap_model(model_wrapper_cfg, model)
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
         return with_fused_optimizer(super().build_optim_wrapper, optim_wrapper)
@@ -62,7 +72,13 @@ class SafeRunner(Runner):
     def train(self) -> nn.Module:
         if isinstance(model := bare_model(self), SourceFreeDetector):
             model.attach(RunContext(self))
-        return super().train()
+            for net in (model.student, model.teacher):
+                if isinstance(net, MMDetDetector):
+                    net.class_names = tuple(_metainfo(self.train_dataloader).get('classes', ()))
+        # `with_cp` is reentrant by default, which DDP refuses if a layer runs twice or not at all.
+        recompute = partial(torch.utils.checkpoint.checkpoint, use_reentrant=False)
+        with standing_in(torch.utils.checkpoint, checkpoint=recompute):
+            return super().train()
 
     def test(self) -> dict:
         with predicting_quickly(in_channels_last(bare_model(self))):

@@ -71,7 +71,10 @@ def _convert(sample: Sample, image_id: int, png_folder: Path, drafts: Path) -> C
     if is_dicom(path):
         path = png_folder / f'{sample.public_name or f"{image_id:06d}"}.png'
         _save_png(sample.image, drafts / png_folder.name / path.name)
-    file_name = Path(os.path.relpath(path, png_folder.parent)).as_posix()
+    try:
+        file_name = Path(os.path.relpath(path, png_folder.parent)).as_posix()
+    except ValueError:  # on Windows, no relative path leads to another drive
+        file_name = path.absolute().as_posix()
     image = {'id': image_id, 'file_name': file_name, 'width': width, 'height': height}
     return Converted(image, boxes, remarks)
 
