@@ -18,18 +18,18 @@ from mmsfdaca.models.parts import one_of
 from mmsfdaca.models.run import RunContext
 from mmsfdaca.models.terms.context import from_rank_0
 
-SAVED = ('history', 'score_thr', 'first_boxes', 'healthy_weights')
+SAVED = ('history', 'score_thr', 'first_boxes', 'source_weights')
 
 
 @HOOKS.register_module()
 class HealthGuardHook(Hook):
-    """Counts the detections in a fixed sample of target images, against the model's own start.
+    """Counts the detections in a fixed sample of target images, against the source's.
 
     It objects when boxes vanish, explode or drift, or when a common class disappears. It reads
     no label, and does nothing in supervised training.
 
     Args:
-        action: 'warn', or 'stop' and go back to the last healthy weights.
+        action: 'warn', or 'stop' and go back to the source's weights.
         images: The size of the sample.
         checks: How many checks to make during the run; the last is at its end.
         max_interval: The most steps between two checks.
@@ -50,19 +50,28 @@ class HealthGuardHook(Hook):
         self.history: list[dict] = []
         self.score_thr = 0.0
         self.first_boxes: list[torch.Tensor] = []
-        self.healthy_weights: dict[str, torch.Tensor] = {}
+        self.source_weights: dict[str, torch.Tensor] = {}
 
     @property
     def problem(self) -> str | None:
         return self.history[-1]['problem'] if self.history else None
 
+    def before_prepare(self, runner: Runner) -> None:
+        """The first check is of the untouched source: preparation may already do harm."""
+        if self.stops:
+            weights = bare_model(runner).result.state_dict()
+            self.source_weights = {key: weights[key].to('cpu', copy=True) for key in weights}
+        self._check(runner, 0)
+
     def before_train(self, runner: Runner) -> None:
         self.watching = isinstance(bare_model(runner), SourceFreeDetector)
         self.interval = min(math.ceil(runner.max_iters / self.checks), self.max_interval)
         if self.watching and not self.history:
-            self._check(runner, runner.iter)
+            self.before_prepare(runner)  # which only `SafeRunner` calls
         elif self.stops and self.problem:
             self.stop(runner, self.problem)
+        elif self.watching and not runner.max_iters:
+            self._check(runner, 0)
 
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: object = None, outputs: dict | None = None
@@ -79,20 +88,18 @@ class HealthGuardHook(Hook):
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         if runner.cfg.get('resume') and 'health' in checkpoint:
+            saved = checkpoint['health']
+            saved.setdefault('source_weights', saved.get('healthy_weights'))  # as 0.2.0 stored it
             for name in SAVED:
-                setattr(self, name, checkpoint['health'][name])
+                setattr(self, name, saved[name])
 
     def stop(self, runner: Runner, reason: str) -> None:
-        """End the run, with the last healthy weights."""
-        self.restore(runner)
-        runner.train_loop.stop_reason = reason
-        runner.train_loop.stop_training = True  # all that a stock loop reads
-
-    def restore(self, runner: Runner) -> None:
-        """Put the last healthy weights into both networks."""
+        """End the run, with the source's weights in both networks."""
         model = bare_model(runner)
         for net in (model.student, model.teacher):
-            net.load_state_dict(self.healthy_weights)
+            net.load_state_dict(self.source_weights)
+        runner.train_loop.stop_reason = reason
+        runner.train_loop.stop_training = True  # all that a stock loop reads
 
     def _check(self, runner: Runner, step: int) -> None:
         self.history.append(from_rank_0(self._examine(runner, step) if is_main_process() else {}))
@@ -100,11 +107,6 @@ class HealthGuardHook(Hook):
             runner.logger.warning(f'Health guard, step {step}: {self.problem}')
         if self.stops and self.problem:
             self.stop(runner, self.problem)
-        elif self.stops:
-            weights = bare_model(runner).result.state_dict()
-            self.healthy_weights = {
-                key: value.to('cpu', copy=True) for key, value in weights.items()
-            }
 
     @torch.no_grad()
     def _examine(self, runner: Runner, step: int) -> dict:
@@ -120,7 +122,7 @@ class HealthGuardHook(Hook):
         now = DetectionStatistics.of(found, self.first_boxes, self.score_thr, len(names))
         names += map(str, range(len(names), len(now.counts)))
         start = self.history[0]['counts'] if self.history else now.counts
-        problem = diagnose(start, now, len(found), names)
+        problem = diagnose(start, now, len(found), names, model.labeler.expected_boxes)
         curves = {f'health/{name}': count / len(found) for name, count in zip(names, now.counts)}
         runner.visualizer.add_scalars({**curves, 'health/mean_score': now.mean_score}, step=step)
         return dict(step=step, images=len(found), problem=problem, **asdict(now))

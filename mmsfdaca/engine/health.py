@@ -1,4 +1,4 @@
-"""Signs of collapse that need no labels: how a detector's output compares with its own start."""
+"""Signs of collapse that need no labels: how a detector's output compares with the source's."""
 
 from dataclasses import dataclass
 
@@ -60,16 +60,17 @@ def confident_score(scores: Tensor) -> float:
 
 
 def diagnose(
-    start: list[int], now: DetectionStatistics, images: int, names: list[str]
+    start: list[int], now: DetectionStatistics, images: int, names: list[str], expected: float = 0
 ) -> str | None:
     """What has gone wrong, if anything. Counts are totals, so empty images are no symptom.
 
     Healthy runs shift their scores too, so a box counts as gone only below half of the threshold.
+    `expected` is how many boxes an image should come to have, where that is known.
     """
     before, after, left = sum(start), sum(now.counts), sum(now.faint_counts)
     if before >= ENOUGH and left < VANISHED * before:
         return f'boxes are vanishing ({before} at the start, {left} now, in {images} images)'
-    if after > EXPLODED * max(before, ENOUGH):
+    if after > EXPLODED * max(before, expected * images, ENOUGH):
         return f'boxes are exploding ({before} at the start, {after} now, in {images} images)'
     if now.overlap < DRIFTED:
         return f'boxes are drifting off their objects (IoU {now.overlap:.2f} with the start)'

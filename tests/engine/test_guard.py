@@ -5,8 +5,10 @@ from mmengine.hooks import Hook
 from toys import tiny_run
 
 from mmsfdaca.apis.train import run_training
+from mmsfdaca.checkpoint import read_checkpoint
 from mmsfdaca.engine.guard import HealthGuardHook
 from mmsfdaca.engine.health import DetectionStatistics, confident_score, diagnose, median_overlap
+from mmsfdaca.models import SourceFreeDetector
 
 
 @pytest.mark.parametrize(
@@ -25,6 +27,12 @@ from mmsfdaca.engine.health import DetectionStatistics, confident_score, diagnos
 def test_diagnoses(start, now, problem):
     found = diagnose(start, DetectionStatistics(now, now, 0.5, 1), 32, ['car', 'person'])
     assert problem in found if problem else found is None
+
+
+def test_boxes_that_the_labeler_expects_are_no_explosion():
+    now = DetectionStatistics([200], [200], 0.5, 1)
+    assert 'exploding' in diagnose([16], now, 32, ['person'])
+    assert diagnose([16], now, 32, ['person'], expected=4) is None
 
 
 def test_boxes_that_only_grew_fainter_have_not_vanished():
@@ -60,11 +68,28 @@ def collapsing(folder, action):
     return runner, next(hook for hook in runner.hooks if isinstance(hook, HealthGuardHook))
 
 
-def test_a_guard_that_stops_goes_back_to_the_last_healthy_weights(tmp_path):
+def test_a_guard_that_stops_goes_back_to_the_source(tmp_path):
     runner, guard = collapsing(tmp_path, 'stop')
     assert [bool(look['problem']) for look in guard.history] == [False, False, False, True]
     assert runner.iter == 3 and 'vanishing' in runner.train_loop.stop_reason
-    assert runner.model.student.roi_head.bbox_head.fc_cls.bias[-1] < 1
+    assert_is_source(runner)
+
+
+def test_new_statistics_are_judged_against_the_source(tmp_path, monkeypatch):
+    def blind(model, *_):
+        for net in (model.student, model.teacher):
+            net.roi_head.bbox_head.fc_cls.bias.data[-1] = 20
+
+    monkeypatch.setattr(SourceFreeDetector, 'estimate_norm_statistics', blind)
+    options = {'default_hooks.guard.action': 'stop', 'model.labeler.score_thr': -1}
+    runner = run_training(tiny_run(tmp_path, 'adabn', options))
+    assert 'vanishing' in runner.train_loop.stop_reason
+    assert_is_source(runner)
+
+
+def assert_is_source(runner):
+    source = read_checkpoint(runner.cfg.load_from)['state_dict']
+    torch.testing.assert_close(runner.model.student.state_dict(), source, rtol=0, atol=0)
 
 
 def test_a_guard_that_warns_lets_the_run_finish(tmp_path, log_text):
