@@ -10,7 +10,7 @@ import torch
 from mmengine.config import Config
 from mmengine.runner import Runner
 from torch.utils._pytree import tree_leaves
-from toys import tiny_detector, tiny_run, write_config
+from toys import tiny_detector, tiny_run, write_config, write_images
 
 from mmsfdaca.apis.train import run_training
 from mmsfdaca.checkpoint import detector_weights, load_weights, read_checkpoint
@@ -48,7 +48,7 @@ def assert_same(first, second):
 @pytest.mark.parametrize(
     ('recipe', 'options'),
     [
-        *((name, {}) for name in (*TRAINED, 'auto')),
+        *((name, {}) for name in TRAINED),
         ('asfod', {'model.terms.halves.mosaic_from': 0.5}),
     ],
 )
@@ -78,6 +78,7 @@ def test_two_ranks_with_their_own_seeds_end_with_the_same_model(tmp_path):
         if recipe == 'asfod':
             options['model.terms.halves.mosaic_from'] = 0.5
         write_config(two_steps(tmp_path / recipe, recipe, options), tmp_path / recipe / 'run.py')
+    write_images(tmp_path / 'auto', count=10)
     torchrun = ['-m', 'torch.distributed.run', '--standalone', '--local-addr=127.0.0.1']
     script = Path(__file__).with_name('two_ranks.py')
     subprocess.run([sys.executable, *torchrun, '--nproc-per-node=2', script, tmp_path], check=True)

@@ -1,1 +1,10 @@
-"""The default recipe."""
+"""The default recipe, `auto`. docs/auto.md gives the reasons; the code runs in this order:
+
+held_out     keeps some images out of training
+corrections  ways to bring an image nearer to what the detector knows: `tones`, BatchNorm statistics
+labeler      ranks them, and labels each image by the `fusion` of several test-time views
+training     teaches those labels softly, on an `object_mosaic`; `soft_rois` serves an RoI head
+muon         the optimiser, whose `step_size` is measured on the detector
+average      a moving average of the student
+choice       hands over the candidate with the best `agreement`, or else the source
+"""

@@ -1,11 +1,19 @@
 """Comparing and merging several sets of detections of one image."""
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from mmdet.utils import InstanceList
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import batched_nms, box_iou
+
+SAME_OBJECT = 0.6  # IoU
+# A class's score mass is the sum of its squared scores, so about its number of sure boxes. With
+# less than this much, its figures rest on a handful of boxes, and count for less.
+HANDFUL = 8
+NOISE = 0.25  # a consistency; what a detector finds in pictures of nothing has 0.1 or less
 
 
 def overlaps(first: InstanceData, second: InstanceData) -> Tensor:
@@ -14,33 +22,57 @@ def overlaps(first: InstanceData, second: InstanceData) -> Tensor:
     return box_iou(first.bboxes, second.bboxes).nan_to_num() * same_class
 
 
-def fuse(looks: InstanceList, iou: float = 0.5) -> InstanceData:
-    """Merge boxes that overlap. Corners are averaged by score, and scores over all the looks.
+def fuse(views: InstanceList, iou: float = 0.55) -> InstanceData:
+    """Weighted box fusion. Corners are averaged by squared score, and scores over all the views.
 
-    A look that missed an object counts 0 for it, which is what sinks the false positives.
+    A view that missed an object counts 0 for it, which is what sinks the false positives.
     """
-    boxes = InstanceData.cat(looks)
+    boxes = InstanceData.cat(views)
     if not len(boxes):
         return boxes
     leaders = boxes[batched_nms(boxes.bboxes, boxes.scores, boxes.labels, iou)]
     leader_of = overlaps(leaders, boxes).argmax(dim=0)
     votes = F.one_hot(leader_of, len(leaders)).T * boxes.scores
-    by_look = votes.split([len(look) for look in looks], dim=1)
-    leaders.bboxes = votes @ boxes.bboxes / votes.sum(dim=1, keepdim=True)
-    leaders.scores = sum(F.pad(part, (0, 1)).amax(dim=1) for part in by_look) / len(looks)
-    return leaders
+    by_view = votes.split([len(view) for view in views], dim=1)
+    leaders.bboxes = F.normalize(votes.square(), p=1, dim=1) @ boxes.bboxes
+    leaders.scores = sum(F.pad(part, (0, 1)).amax(dim=1) for part in by_view) / len(views)
+    return leaders[leaders.scores > 0]
 
 
-def steadiness(pairs: list[InstanceList], classes: int) -> tuple[Tensor, Tensor]:
-    """For each class, how much confidence survives between two looks at each image.
+@dataclass
+class Consistency:
+    """By class, the score mass in pairs of views of the same images, and the part that both see."""
 
-    Returns the squared score of the boxes that both looks find, which grows with recall, and its
-    share of all the squared score, which grows with precision and is NaN for a class never seen.
-    """
-    steady, total = torch.zeros(2, classes)
-    for pair in pairs:
-        for mine, theirs in (pair, pair[::-1]):
-            shared = (overlaps(mine, theirs) > 0.6) * mine.scores[:, None].minimum(theirs.scores)
-            steady.index_add_(0, mine.labels, F.pad(shared, (0, 1)).amax(dim=1).square())
-            total.index_add_(0, mine.labels, mine.scores.square())
-    return steady, steady / total
+    shared: Tensor
+    total: Tensor
+
+    @classmethod
+    def of(cls, pairs: list[InstanceList], by_iou: bool = False) -> 'Consistency':
+        """With `by_iou`, a box is shared in proportion to its IoU, so that small moves show too."""
+        labels, shared, total = [], [], []
+        for mine, theirs in (order for pair in pairs for order in (pair, pair[::-1])):
+            ious, lower = overlaps(mine, theirs), mine.scores[:, None].minimum(theirs.scores)
+            matches = (ious if by_iou else ious > SAME_OBJECT) * lower.square()
+            labels.append(mine.labels)
+            shared.append(F.pad(matches, (0, 1)).amax(dim=1))
+            total.append(mine.scores.square())
+        return cls(*(torch.cat(labels).bincount(torch.cat(mass), 1) for mass in (shared, total)))
+
+    @property
+    def share(self) -> float:
+        """How much is shared, as a mean over the classes. False boxes lower it."""
+        weights = self.total / (self.total + HANDFUL)
+        return float((self._shares * weights).sum() / weights.sum().clamp(min=1e-9))
+
+    @property
+    def merit(self) -> float:
+        """Grows with what is shared, and with its share. The logarithm gives rare classes a say."""
+        return float((self.shared * self._shares / HANDFUL).log1p().sum())
+
+    @property
+    def beats_noise(self) -> bool:
+        return self.share > NOISE and bool(self.shared.sum() > 1)
+
+    @property
+    def _shares(self) -> Tensor:
+        return self.shared / self.total.clamp(min=1e-9)

@@ -1,169 +1,206 @@
 """A labeler that finds the best ways to show the teacher an image, and fuses what it sees."""
 
+import copy
 import zlib
 from collections.abc import Sequence
+from dataclasses import asdict
 
-import torch
 from mmdet.registry import MODELS
 from mmdet.utils import InstanceList
 from mmengine.logging import print_log
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.detectors import Detector
 from mmsfdaca.errors import InputError
-from mmsfdaca.methods.auto.fusion import fuse, steadiness
-from mmsfdaca.methods.auto.looks import Lens, Statistics, distance, look, mixed, statistics_of
+from mmsfdaca.methods.auto.calibration import Calibration, with_chances
+from mmsfdaca.methods.auto.corrections import (
+    Correction,
+    Statistics,
+    mixed,
+    predict_view,
+    set_statistics,
+    statistics_of,
+    using_statistics,
+)
+from mmsfdaca.methods.auto.fusion import HANDFUL, SAME_OBJECT, Consistency, fuse
+from mmsfdaca.methods.auto.held_out import split
 from mmsfdaca.methods.auto.tones import TONES
-from mmsfdaca.models import SourceFreeDetector, Step, TargetImages
-from mmsfdaca.models.labelers import SEARCHED_IMAGES
-from mmsfdaca.models.parts import Labeler, one_of
+from mmsfdaca.models import Labeler, SourceFreeDetector, Step, TargetImages
+from mmsfdaca.models.parts import one_of
 from mmsfdaca.models.terms.context import from_rank_0
+from mmsfdaca.transforms.scene import with_fields
 
-# The rank of the lens, the scale, and whether the image is mirrored.
-LOOKS = ((0, 1.4, True), (0, 0.75, False), (1, 1.0, False), (2, 1.0, True))
+# Each view's correction (by rank), its scale, and whether it is mirrored.
+VIEWS = ((0, 1.4, True), (0, 0.75, False), (1, 1.0, False), (2, 1.0, True))
+TRIAL_VIEWS = ((1.0, False), (1.4, True))
 STATISTICS_IMAGES = 128
-CHANCE = 8  # a class's steadiness below this rests on a handful of boxes
+CALIBRATION_IMAGES = 256
 REMEMBERED_IMAGES = 10_000
-SHIFT = 0.07  # the statistics' distance: twice that of a sample of the source, half that of a haze
+KEPT_CONSISTENCY = 0.85  # a correction that costs more than this has made the detector fire blindly
+KEPT_MERIT = 0.5  # of the best correction's; a view with less only dilutes the others
 
 
 @MODELS.register_module()
 class Consensus(Labeler):
-    """Labels an image by the teacher's agreement with itself over several looks.
+    """Labels an image by the fixed teacher's agreement with itself over several test-time views.
 
-    Before training it ranks lenses, each a tone curve or a share of the target's BatchNorm
-    statistics, by how steady the detections are when the images are mirrored. Both networks then
-    take the best statistics. Labels keep every score; `ConsensusTraining` teaches them softly.
+    Before training it ranks corrections, each a tone curve or a share of the target's BatchNorm
+    statistics, by how consistent the detections are when the images are mirrored and enlarged. The
+    teacher keeps the source's weights and statistics; the student starts from the best statistics.
 
     Args:
-        looks: Each look's lens (by rank), scale and mirroring.
+        looks: Each view's correction (by rank), scale and mirroring.
         tones: The tone curves to try, with the source's statistics.
         target_shares: The shares of target statistics to try. With none, they are left alone.
-        trial_images: How many images the lenses are ranked on.
+        trial_images: How many images the corrections are ranked on.
+        ramp: The shares of a good box's score between which a box's chance rises from 0 to 1.
+        by_class: Whether a good box's score is measured for each class.
+        rival_iou: Boxes that overlap by more are rival classes for one object.
+
+    Attributes:
+        corrections: Those that are worth a view, best first.
+        sees_objects: Whether the best of them shows the teacher more than noise.
     """
+
+    changes_networks = True
 
     def __init__(
         self,
-        looks: Sequence[tuple[int, float, bool]] = LOOKS,
+        looks: Sequence[tuple[int, float, bool]] = VIEWS,
         tones: Sequence[str] = tuple(TONES),
         target_shares: Sequence[float] = (0.5, 1.0),
         trial_images: int = 32,
+        ramp: tuple[float, float] = (0.1, 0.7),
+        by_class: bool = True,
+        rival_iou: float = SAME_OBJECT,
     ) -> None:
         super().__init__()
-        self.looks = looks
+        self.views = looks
         self.tones = [
             one_of(tuple(TONES), 'tones', tone) for tone in dict.fromkeys(['plain', *tones])
         ]
         self.target_shares = target_shares
         self.trial_images = trial_images
-        self.lenses = [Lens('plain', 0.0)]  # best first
+        self.ramp = ramp
+        self.by_class = by_class
+        self.rival_iou = rival_iou
+        self.corrections = [Correction()]
+        self.sees_objects = False
         self.statistics: dict[float, Statistics] = {}
-        self.top_score = self.steady_share = 1.0
-        self.masses: dict[int, float] = {}  # each class's squared scores in the trial images
-        self.shifted = True  # unless the BatchNorm statistics say otherwise
+        self.calibration = Calibration({}, 1.0, {})
         self._remembered: dict[tuple, InstanceData] = {}
+
+    @property
+    def start_share(self) -> float:
+        """The share of target statistics that the student starts from."""
+        return next((c.target_share for c in self.corrections if c.tone == 'plain'), 0.0)
 
     def setup(self, detector: Detector) -> None:
         self.statistics = {0.0: statistics_of(detector)}
 
     def prepare(self, model: SourceFreeDetector, images: TargetImages) -> None:
-        source = statistics_of(model.teacher)
+        training = split(len(images))[0]
+        source, weights = statistics_of(model.teacher), copy.deepcopy(model.teacher.state_dict())
         shares = self.target_shares if source else ()
         if shares:
-            model.estimate_norm_statistics(images, STATISTICS_IMAGES)
+            model.estimate_norm_statistics(images, min(STATISTICS_IMAGES, len(training)))
         target = statistics_of(model.teacher)
-        self.shifted = from_rank_0(not shares or distance(source, target) > SHIFT)
-        shares = shares if self.shifted else ()
+        model.teacher.load_state_dict(weights)
         self.statistics = {share: mixed(source, target, share) for share in (0.0, *shares)}
-        lenses = [Lens(tone, 0.0) for tone in self.tones] + [Lens('plain', s) for s in shares]
-        trial = from_rank_0(self._rank(model, images, lenses))
-        self.lenses, self.top_score, self.steady_share, self.masses = trial
-        print_log(f'Lenses, best first: {[tuple(lens) for lens in self.lenses]}', 'current')
+        corrections = [*map(Correction, self.tones), *(Correction('plain', s) for s in shares)]
+        trial = self._trial(model, images, len(training), corrections)
+        self.corrections = from_rank_0(rank(trial))
+        self.sees_objects = from_rank_0(trial[self.corrections[0]].beats_noise)
+        print_log(f'Corrections, best first: {", ".join(map(str, self.corrections))}', 'current')
+        set_statistics(model.student, self.statistics[self.start_share])
 
-        best_share = next(lens.target_share for lens in self.lenses if lens.tone == 'plain')
-        for net in (model.student, model.teacher):
-            for layer, (mean, variance) in zip(net.norm_layers(), self.statistics[best_share]):
-                layer.running_mean.copy_(mean)
-                layer.running_var.copy_(variance)
+        count = min(CALIBRATION_IMAGES, len(training))
+        views = with_progress(images.sample(count), 'Labelling', count)
+        found = [self.fused(model, view.images[0], view.metas[0]) for view in views]
+        self.calibration = from_rank_0(Calibration.of(found))
+        self.expected_boxes = (
+            float(sum(self.calibrated(own).chances.sum() for own in found)) / count
+        )
 
     def forward(self, step: Step, net: str) -> InstanceList:
-        """An image that comes again is not looked at again, unless it or the teacher changed."""
         one_of(('teacher',), "Consensus's labels_from", net)
-        version = next(step.model.teacher.parameters())._version
-        labels = []
-        for image, meta in zip(step.view.images, step.view.metas):
-            glimpse = zlib.crc32(image[:, ::7, ::7].cpu().numpy().tobytes())
-            key = (meta.get('img_path'), image.shape, glimpse, version)
-            if key not in self._remembered:
-                self._remembered[key] = self._agreed(step.model, image)
-            labels.append(self._remembered[key])
-        while len(self._remembered) > REMEMBERED_IMAGES:
-            del self._remembered[next(iter(self._remembered))]
-        return labels
+        pairs = zip(step.view.images, step.view.metas)
+        return [self.calibrated(self.fused(step.model, *pair)) for pair in pairs]
 
-    def rarities(self, classes: Tensor) -> Tensor:
-        """For each class given, one over how much of it the trial images showed."""
-        return torch.tensor([1 / (self.masses.get(label, 0) + 1) for label in classes.tolist()])
+    def fused(self, model: SourceFreeDetector, image: Tensor, meta: dict) -> InstanceData:
+        """An image that comes again is not predicted again, unless it or the teacher changed."""
+        pixels = zlib.crc32(image[:, ::7, ::7].cpu().numpy().tobytes())
+        key = (meta.get('img_path'), image.shape, pixels, next(model.teacher.parameters())._version)
+        if key not in self._remembered:
+            if len(self._remembered) >= REMEMBERED_IMAGES:
+                del self._remembered[next(iter(self._remembered))]
+            ranked = self.corrections
+            views = [(ranked[rank % len(ranked)], *view) for rank, *view in self.views]
+            self._remembered[key] = fuse([self._predict(model, image, *view) for view in views])
+        return self._remembered[key]
+
+    def calibrated(self, found: InstanceData) -> InstanceData:
+        """The fused boxes, with their `chances` of being objects."""
+        relative = self.calibration.relative(found, self.by_class)
+        return with_fields(with_chances(relative, self.ramp, self.rival_iou), scores=found.scores)
 
     def get_extra_state(self) -> dict:
         return dict(
-            lenses=[tuple(lens) for lens in self.lenses],
+            corrections=[tuple(correction) for correction in self.corrections],
+            sees_objects=self.sees_objects,
             statistics=self.statistics,
-            scores=(self.top_score, self.steady_share),
-            masses=self.masses,
-            shifted=self.shifted,
+            calibration=asdict(self.calibration),
+            expected_boxes=self.expected_boxes,
         )
 
     def set_extra_state(self, state: dict) -> None:
-        self.lenses = [Lens(*lens) for lens in state['lenses']]
+        if 'corrections' not in state:
+            raise InputError(
+                'this run of auto was begun by an earlier version, and cannot be carried on; '
+                '`mmsfdaca export` gives its detector'
+            )
+        self.corrections = [Correction(*correction) for correction in state['corrections']]
+        self.sees_objects = state['sees_objects']
         self.statistics = state['statistics']
-        self.top_score, self.steady_share = state['scores']
-        # Checkpoints of 0.1.0 have neither.
-        self.masses, self.shifted = state.get('masses', {}), state.get('shifted', True)
+        self.calibration = Calibration(**state['calibration'])
+        self.expected_boxes = state['expected_boxes']
 
-    def _agreed(self, model: SourceFreeDetector, image: Tensor) -> InstanceData:
-        return fuse(
-            [
-                self._look(model, image, self.lenses[rank % len(self.lenses)], scale, mirrored)
-                for rank, scale, mirrored in self.looks
-            ]
-        )
-
-    def _look(
-        self, model: SourceFreeDetector, image: Tensor, lens: Lens, scale: float, mirrored: bool
+    def _predict(
+        self,
+        model: SourceFreeDetector,
+        image: Tensor,
+        correction: Correction,
+        scale: float,
+        mirrored: bool,
     ) -> InstanceData:
-        return look(model, image, lens.tone, self.statistics[lens.target_share], scale, mirrored)
+        with using_statistics(model.teacher, self.statistics[correction.target_share]):
+            return predict_view(model, 'teacher', TONES[correction.tone](image), scale, mirrored)
 
-    def _rank(
-        self, model: SourceFreeDetector, images: TargetImages, lenses: list[Lens]
-    ) -> tuple[list[Lens], float, float, dict[int, float]]:
-        """The lenses, best first; the top score; the best lens's steady share and class masses."""
-        pairs: dict[Lens, list[InstanceList]] = {lens: [] for lens in lenses}
-        everything: InstanceList = []
-        for count, view in enumerate(images.sample(SEARCHED_IMAGES), start=1):
-            for lens in lenses:
-                looks = [self._look(model, view.images[0], lens, 1, flip) for flip in (False, True)]
-                pairs[lens].append(looks)
-                everything += filter(len, looks)
-            if count >= self.trial_images and everything:
+    def _trial(
+        self, model: SourceFreeDetector, images: TargetImages, most: int, tried: list[Correction]
+    ) -> dict[Correction, Consistency]:
+        """Where objects are rare, as in screening, the trial goes on until it has met a few."""
+        pairs: dict[Correction, list[InstanceList]] = {correction: [] for correction in tried}
+        views = images.sample(min(most, 4 * self.trial_images))
+        for count, view in enumerate(with_progress(views, 'Trying corrections', None), start=1):
+            for correction in tried:
+                pair = [self._predict(model, view.images[0], correction, *v) for v in TRIAL_VIEWS]
+                pairs[correction].append(pair)
+            if count % self.trial_images == 0 and any(
+                Consistency.of(own).shared.sum() > HANDFUL for own in pairs.values()
+            ):
                 break
-        else:
-            if not everything:
-                raise InputError(
-                    f'the detector finds nothing in {count} target images, so there is nothing to '
-                    "learn from. Check the images, and the score_thr in the detector's test_cfg"
-                )
-        found = InstanceData.cat(everything)
-        classes = int(found.labels.max()) + 1
-        steady = {lens: steadiness(pairs[lens], classes) for lens in lenses}
-        ranked = sorted(lenses, key=lambda lens: -_merit(*steady[lens]))
-        best = InstanceData.cat([boxes for pair in pairs[ranked[0]] for boxes in pair])
-        masses = dict(enumerate(best.labels.bincount(best.scores.square()).tolist()))
-        share = float(steady[ranked[0]][1].nanmean().nan_to_num())
-        return ranked, float(found.scores.max()), share, masses
+        return {correction: Consistency.of(own) for correction, own in pairs.items()}
 
 
-def _merit(mass: Tensor, share: Tensor) -> float:
-    # The logarithm gives a rare class as much say as a common one, once it is past chance.
-    return float((mass * share.nan_to_num() + CHANCE).log().sum())
+def rank(trial: dict[Correction, Consistency]) -> list[Correction]:
+    """The corrections that are worth a view, best first."""
+    for correction, result in trial.items():
+        print_log(
+            f'{correction}: consistency {result.share:.2f}, merit {result.merit:.2f}', 'current'
+        )
+    least = KEPT_CONSISTENCY * trial[Correction()].share
+    ranked = sorted((c for c in trial if trial[c].share >= least), key=lambda c: -trial[c].merit)
+    return [c for c in ranked if trial[c].merit >= KEPT_MERIT * trial[ranked[0]].merit]

@@ -21,6 +21,7 @@ class RelativeMuon(torch.optim.Optimizer):
 
     Muon moves equally in every direction of a layer's momentum, so what is rare in a few images is
     learnt too. `torch.optim.Muon` takes no convolution, and its rate must suit the weights' scale.
+    Gains and biases stay as they are: Muon's steps ignore the gradient's size, so they would drift.
 
     Args:
         lr: About how far a tensor moves in one step, as a share of its norm.
@@ -33,27 +34,29 @@ class RelativeMuon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            alike = defaultdict(list)
-            for weight in (weight for weight in group['params'] if weight.grad is not None):
-                alike[weight.shape].append(weight)
-            for weights in alike.values():
-                self._move(weights, group['lr'], group['momentum'])
+            weights = [w for w in group['params'] if w.grad is not None and w.ndim > 1]
+            for weight in weights:
+                if not self.state[weight]:
+                    self.state[weight].update(mean=torch.zeros_like(weight), share=1.0)
+                self.state[weight]['mean'].lerp_(weight.grad, 1 - group['momentum'])
+            self.move(weights, group['lr'])
 
-    def _move(self, weights: list, lr: float, momentum: float) -> None:
-        """Tensors of one shape move together, in a few calls."""
+    @torch.no_grad()
+    def move(self, weights: Iterable[Tensor], lr: float) -> None:
+        """Step against the mean gradient. Tensors of one shape move together, in a few calls."""
+        batches = defaultdict(list)
         for weight in weights:
-            if not self.state[weight]:
-                self.state[weight]['mean'] = torch.zeros_like(weight)
-        means = [self.state[weight]['mean'] for weight in weights]
-        torch._foreach_lerp_(means, [weight.grad for weight in weights], 1 - momentum)
-        matrices = torch.stack(means).reshape(len(means), _rows(means[0]), -1)
-        norms = torch.stack(torch._foreach_norm(weights)).view(-1, 1, 1)
-        steps = orthogonalised(matrices) * (norms * lr / min(matrices.shape[1:]) ** 0.5)
-        torch._foreach_sub_(weights, steps.reshape(-1, *weights[0].shape).unbind())
+            batches[weight.shape, self.state[weight]['share']].append(weight)
+        for (shape, share), alike in batches.items():
+            matrices = torch.stack([self.state[weight]['mean'] for weight in alike]).flatten(2)
+            norms = torch.stack(torch._foreach_norm(alike)).view(-1, 1, 1)
+            steps = orthogonalised(matrices) * (norms * lr * share / min(matrices.shape[1:]) ** 0.5)
+            torch._foreach_sub_(alike, steps.reshape(-1, *shape).unbind())
 
-
-def _rows(weight: Tensor) -> int:
-    return len(weight) if weight.ndim > 1 else 1
+    def slow_down(self, weights: Iterable[Tensor], share: float) -> None:
+        """From now on, and after a resume, these weights move at this share of the rate."""
+        for weight in weights:
+            self.state[weight]['share'] = share
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """A composite of four images, each cut round one of its objects and not through it."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,23 +17,25 @@ TILES = 4
 LEAST_SHOWN = 0.3  # of a cut box's area; with less, it is no longer an object
 
 
-def object_mosaic(scenes: Sequence[Scene], scales: tuple[float, float]) -> Scene:
-    """Tile up to four scenes, at the size of the first, and use them again if there are fewer.
+def object_mosaic(scenes: Sequence[Scene], scales: tuple[float, float], side: float = 1) -> Scene:
+    """Tile up to four scenes, and use them again if there are fewer. The mosaic's sides are `side`
+    times those of the first.
 
     Each tile is mirrored or not, and scaled within `scales`. Its object is drawn by the boxes'
     `odds`. An object too large for any tile gets the whole picture to itself.
     """
-    first = scenes[0]
+    width, height = (math.ceil(side * length) for length in (scenes[0].width, scenes[0].height))
     chosen = [
         (scene, _draw_box(scene)) for scene in itertools.islice(itertools.cycle(scenes), TILES)
     ]
     chosen.sort(key=lambda pair: _size(pair[1]).prod())
-    windows = random_quarters(first.width, first.height, (0.3, 0.7))
+    windows = random_quarters(width, height, (0.3, 0.7))
     windows = sorted((w for w in windows if _size(w).all()), key=lambda w: _size(w).prod())
     if any(_size(chosen[-1][1]) * scales[0] > _size(windows[-1])):
-        chosen, windows = chosen[-1:], [(0, 0, first.width, first.height)]
+        chosen, windows = chosen[-1:], [(0, 0, width, height)]
     tiles = [_tile(*pair, _size(window), scales) for pair, window in zip(chosen, windows)]
-    return geometry.paste(torch.empty_like(first.image), tiles, windows)
+    canvas = scenes[0].image.new_empty(len(scenes[0].image), height, width)
+    return geometry.paste(canvas, tiles, windows)
 
 
 def _size(box: Sequence | np.ndarray) -> np.ndarray:

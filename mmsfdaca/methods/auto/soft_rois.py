@@ -13,7 +13,7 @@ from mmsfdaca.transforms.geometry import has_area
 
 PROPOSALS = 512
 PROPOSED_SCORE = 0.1  # from which a label is a proposal too
-LIFT = 0.7  # a power of the score: a mean over looks understates what only some of them can see
+LIFT = 0.7  # a power of the fused score, which understates an object that only some views show
 BOX_WEIGHT = 2
 
 

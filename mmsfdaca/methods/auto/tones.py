@@ -1,4 +1,4 @@
-"""Ways to undo a haze, a cast or a wrong exposure, on uint8 images."""
+"""Ways to undo a haze, a cast, a wrong exposure or a reversed polarity, on uint8 images."""
 
 from collections.abc import Callable
 from functools import partial
@@ -31,4 +31,5 @@ TONES: dict[str, Callable[[Tensor], Tensor]] = {
     'stretched': TF.autocontrast,
     'darkened': partial(TF.adjust_gamma, gamma=1.5),
     'brightened': partial(TF.adjust_gamma, gamma=1 / 1.5),
+    'inverted': TF.invert,
 }

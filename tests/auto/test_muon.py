@@ -22,7 +22,7 @@ def test_a_large_matrix_is_taken_in_blocks():
     torch.testing.assert_close(orthogonalised(matrices), torch.cat(blocks, 1), atol=0.02, rtol=0)
 
 
-@pytest.mark.parametrize('shape', [(), (7,), (8, 5), (8, 3, 3, 3)])
+@pytest.mark.parametrize('shape', [(1, 7), (8, 5), (8, 3, 3, 3)])
 def test_a_step_is_a_share_of_the_weight_whatever_the_scale_of_either(shape):
     torch.manual_seed(0)
     start, gradient = torch.randn(2, *shape)
@@ -36,11 +36,26 @@ def test_a_step_is_a_share_of_the_weight_whatever_the_scale_of_either(shape):
 
 
 def test_momentum_outlasts_a_zero_gradient_and_no_gradient_moves_nothing():
-    weight = torch.ones(2, requires_grad=True)
+    weight = torch.ones(1, 2, requires_grad=True)
     optimizer = RelativeMuon([weight], lr=0.1)
     firsts = []
     for gradient in ([0.0, 0], [1.0, 0], [0.0, 0]):
-        weight.grad = torch.tensor(gradient)
+        weight.grad = torch.tensor([gradient])
         optimizer.step()
-        firsts.append(weight[0].item())
-    assert 1 == firsts[0] > firsts[1] > firsts[2] and weight[1] == 1
+        firsts.append(weight[0, 0].item())
+    assert 1 == firsts[0] > firsts[1] > firsts[2] and weight[0, 1] == 1
+
+
+def test_gains_and_biases_stay_and_a_slowed_weight_stays_slow_after_a_resume():
+    weights = [torch.ones(shape, requires_grad=True) for shape in [(2, 2), (2, 2), (2,), ()]]
+    for weight in weights:
+        weight.grad = torch.ones_like(weight)
+    optimizer = RelativeMuon(weights, lr=0)
+    optimizer.step()
+    optimizer.slow_down(weights[:1], 0.25)
+    resumed = RelativeMuon(weights)
+    resumed.load_state_dict(optimizer.state_dict())
+    resumed.param_groups[0]['lr'] = 0.1
+    resumed.step()
+    torch.testing.assert_close(4 * (1 - weights[0]), 1 - weights[1], rtol=0.01, atol=0)
+    assert (weights[1] < 1).all() and weights[2].tolist() == [1, 1] and weights[3] == 1

@@ -1,0 +1,166 @@
+"""Choosing, without labels, which weights to hand over."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from mmdet.registry import HOOKS
+from mmdet.utils import InstanceList
+from mmengine.runner import Runner
+from torch import Tensor
+
+from mmsfdaca.datasets.progress import with_progress
+from mmsfdaca.engine.access import bare_model
+from mmsfdaca.engine.teacher import blend
+from mmsfdaca.methods.auto.agreement import Agreement
+from mmsfdaca.methods.auto.average import AverageStudentHook
+from mmsfdaca.methods.auto.calibration import Calibration, with_chances
+from mmsfdaca.methods.auto.corrections import predict_view, set_statistics
+from mmsfdaca.methods.auto.fusion import fuse
+from mmsfdaca.methods.auto.held_out import split
+from mmsfdaca.models import SourceFreeDetector
+from mmsfdaca.models.terms.context import from_rank_0
+
+SOURCE, STATISTICS, TRAINED = 'source', 'corrected statistics', 'trained'
+STUDENT_VIEWS = ((1.4, True), (0.75, False), (1.0, True))  # not the plain one, which is judged
+FEWEST_IMAGES = 5
+ENOUGH = 100  # images, and objects
+RESAMPLES = 200
+# Points of agreement. A student gains a little by suiting its own judge, even where it has learnt
+# nothing: 2.5 for a weak detector on its own domain.
+MARGIN = 3
+DOUBT = 0.1  # the share of the resamples in which a winner may fall short of the margin
+
+
+@HOOKS.register_module()
+class ChooseWeightsHook(AverageStudentHook):
+    """When the run ends, makes the student the best of a few candidates on the held-out images.
+
+    They are the source, the corrected statistics, the student's moving average, and weight
+    interpolations (WiSE-FT) between its start and that average. Each is scored by its `Agreement`
+    with pseudo-labels to which the `Consensus` labeler and the trained student contribute equally:
+    either alone would favour its own weights. The record is left in the message hub, as `choice`.
+
+    Args:
+        memory: How far back the average reaches, as a share of the run.
+        blends: The shares of the student's change that the interpolations keep.
+    """
+
+    priority = 'LOW'  # after the guard, which may end the run, and before a checkpoint is written
+
+    def __init__(self, memory: float = 0.4, blends: Sequence[float] = (0.5, 0.75)) -> None:
+        super().__init__(memory)
+        self.kept = {f'{share:.0%} trained': share for share in blends} | {TRAINED: 1.0}
+        self.choice: dict | None = None
+        self.stop_reason: str | None = None
+
+    def before_train(self, runner: Runner) -> None:
+        super().before_train(runner)
+        if self.stop_reason:
+            runner.train_loop.stop_reason = self.stop_reason
+        if self.choice and (self.stop_reason or runner.iter >= runner.max_iters):
+            self._hand_over(runner, self.choice)
+
+    def after_train_iter(self, runner: Runner, *args: object, **kwargs: object) -> None:
+        model, loop = bare_model(runner), runner.train_loop
+        if not runner.iter and (obstacle := _obstacle(model)):
+            loop.stop_reason, loop.stop_training = obstacle, True
+            reason = 'no change could be judged on these images'
+            self._hand_over(runner, dict(winner=SOURCE, reason=reason, images=0, candidates=[]))
+            return
+        if not loop.stop_training:
+            super().after_train_iter(runner)
+        if loop.stop_training or self.is_last_train_iter(runner):
+            self._hand_over(runner, from_rank_0(self._choose(model)))
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        super().before_save_checkpoint(runner, checkpoint)
+        checkpoint['choice'] = (self.choice, self.stop_reason)
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        super().after_load_checkpoint(runner, checkpoint)
+        if self.resumed:
+            self.choice, self.stop_reason = checkpoint.get('choice', (None, None))
+
+    def candidates(self, model: SourceFreeDetector) -> list[str]:
+        return [SOURCE, *([STATISTICS] if model.labeler.start_share else []), *self.kept]
+
+    def become(self, model: SourceFreeDetector, candidate: str) -> None:
+        """Give the student a candidate's weights."""
+        model.student.load_state_dict(model.teacher.state_dict())
+        if candidate != SOURCE:
+            set_statistics(model.student, model.labeler.statistics[model.labeler.start_share])
+        if candidate in self.kept:
+            blend(model.student, self.average, keep=1 - self.kept[candidate])
+
+    def _hand_over(self, runner: Runner, choice: dict) -> None:
+        self.choice, self.stop_reason = choice, getattr(runner.train_loop, 'stop_reason', None)
+        self.become(bare_model(runner), choice['winner'])
+        runner.message_hub.update_info('choice', choice)
+        runner.logger.info(f'Chosen: {choice}')
+
+    def _choose(self, model: SourceFreeDetector) -> dict:
+        images, teachers = _held_out(model)
+        self.become(model, TRAINED)
+        students = [
+            fuse([predict_view(model, 'student', image, *view) for view in STUDENT_VIEWS])
+            for image in with_progress(images, 'Labelling again', len(images))
+        ]
+        labeler = model.labeler
+        judges = (map(Calibration.of(found).relative, found) for found in (teachers, students))
+        labels = [
+            with_chances(fuse([*two]), labeler.ramp, labeler.rival_iou) for two in zip(*judges)
+        ]
+
+        even = np.full(len(images), 1 / len(images))
+        resamples = np.random.default_rng(0).multinomial(len(images), even, RESAMPLES)
+        counts, scores = np.vstack([np.ones(len(images)), resamples]), {}
+        candidates = self.candidates(model)
+        for candidate in with_progress(candidates, 'Choosing', len(candidates)):
+            self.become(model, candidate)
+            found = [predict_view(model, 'student', image) for image in images]
+            scores[candidate] = Agreement.of(found, labels).score(counts)
+
+        if (informative := sum(bool(own.chances.any()) for own in labels)) < FEWEST_IMAGES:
+            winner, reason = SOURCE, f'only {informative} of the held-out images show an object'
+        else:
+            winner, reason = decide(scores)
+        listed = [dict(name=name, score=float(own[0])) for name, own in scores.items()]
+        return dict(winner=winner, reason=reason, images=len(images), candidates=listed)
+
+
+def decide(scores: dict[str, np.ndarray]) -> tuple[str, str]:
+    """The winner and why, from each candidate's score on the images and then on their resamples."""
+    gains = {name: own - scores[SOURCE] for name, own in scores.items()}
+    clear = [name for name, own in gains.items() if np.quantile(own[1:], DOUBT) > MARGIN]
+    if not clear:
+        return SOURCE, (
+            f'on images that were not trained on, no change clearly gains {MARGIN} points of '
+            'agreement with the pseudo-labels: there is no shift to undo, or too little evidence'
+        )
+    winner = max(clear, key=lambda name: gains[name][0])
+    return winner, (
+        f'on images that were not trained on, its agreement with the pseudo-labels is '
+        f"{scores[winner][0]:.1f}, against the source's {scores[SOURCE][0]:.1f}"
+    )
+
+
+def _obstacle(model: SourceFreeDetector) -> str | None:
+    """Why no amount of training could be shown to help, if that is so."""
+    if len(split(len(model.context.images))[1]) < FEWEST_IMAGES:
+        return f'auto needs {2 * FEWEST_IMAGES} images or more, as it holds some out to judge by'
+    if not model.labeler.sees_objects:
+        return 'the detector finds nothing in these images, or nothing that it finds twice'
+    return None
+
+
+def _held_out(model: SourceFreeDetector) -> tuple[list[Tensor], InstanceList]:
+    """Enough of the held-out images, and what the teacher finds in them."""
+    target, images, found, objects = model.context.images, [], [], 0.0
+    for index in with_progress(split(len(target))[1], 'Labelling held-out images', None):
+        view = target.load([index])
+        images.append(view.images[0])
+        found.append(model.labeler.fused(model, view.images[0], view.metas[0]))
+        objects += float(model.labeler.calibrated(found[-1]).chances.sum())
+        if min(len(images), objects) >= ENOUGH:
+            break
+    return images, found

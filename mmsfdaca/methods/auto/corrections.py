@@ -1,0 +1,72 @@
+"""Test-time views: an image after an input correction, at some scale, and perhaps mirrored."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from mmengine.structures import InstanceData
+from torch import Tensor
+from torchvision.transforms.v2 import functional as TF
+
+from mmsfdaca.detectors import Detector, View
+from mmsfdaca.detectors.modes import standing_in
+from mmsfdaca.models import SourceFreeDetector
+from mmsfdaca.transforms.geometry import mirror_boxes
+from mmsfdaca.transforms.scene import select
+
+Statistics = list[tuple[Tensor, Tensor]]  # each BatchNorm layer's mean and variance
+
+
+class Correction(NamedTuple):
+    """A way to bring a target image nearer to what the detector knows."""
+
+    tone: str = 'plain'  # a key of TONES
+    target_share: float = 0.0  # of the BatchNorm statistics; the rest are the source's
+
+    def __str__(self) -> str:
+        return f'{self.target_share:.0%} target statistics' if self.target_share else self.tone
+
+
+def statistics_of(detector: Detector) -> Statistics:
+    layers = detector.norm_layers()
+    return [(layer.running_mean.clone(), layer.running_var.clone()) for layer in layers]
+
+
+def set_statistics(detector: Detector, statistics: Statistics) -> None:
+    for layer, (mean, variance) in zip(detector.norm_layers(), statistics, strict=True):
+        layer.running_mean.copy_(mean)
+        layer.running_var.copy_(variance)
+
+
+@contextmanager
+def using_statistics(detector: Detector, statistics: Statistics) -> Iterator[None]:
+    with ExitStack() as stack:
+        for layer, pair in zip(detector.norm_layers(), statistics, strict=True):
+            mean, variance = (values.to(layer.running_mean.device) for values in pair)
+            stack.enter_context(standing_in(layer, running_mean=mean, running_var=variance))
+        yield
+
+
+def mixed(source: Statistics, target: Statistics, share: float) -> Statistics:
+    """Means and standard deviations `share` of the way from the source's to the target's."""
+    if share == 0:
+        return source
+    return [
+        (mean.lerp(new_mean, share), variance.sqrt().lerp(new_variance.sqrt(), share).square())
+        for (mean, variance), (new_mean, new_variance) in zip(source, target, strict=True)
+    ]
+
+
+@torch.no_grad()
+def predict_view(
+    model: SourceFreeDetector, net: str, image: Tensor, scale: float = 1.0, mirrored: bool = False
+) -> InstanceData:
+    """A network's detections, on the host, in the pixels of the image as it was given."""
+    height, width = (max(1, round(side * scale)) for side in image.shape[1:])
+    shown = TF.resize(image, [height, width])
+    [found] = model.run(net, View([shown.flip(-1) if mirrored else shown], [{}])).predict()
+    boxes = mirror_boxes(found.bboxes.numpy(), width) if mirrored else found.bboxes.numpy()
+    boxes = boxes / np.array([width / image.shape[2], height / image.shape[1]] * 2, np.float32)
+    return select(found, np.isfinite(boxes).all(axis=1) & (found.scores > 0).numpy(), bboxes=boxes)

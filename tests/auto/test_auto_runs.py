@@ -1,0 +1,140 @@
+import copy
+
+import pytest
+import torch
+from PIL import Image
+from toys import tiny_run, write_config, write_images
+
+import mmsfdaca
+from mmsfdaca.apis.train import run_training
+from mmsfdaca.checkpoint import detector_weights, read_checkpoint, write_checkpoint
+from mmsfdaca.errors import InputError
+from mmsfdaca.methods.auto import choice, fusion, step_size, training
+from mmsfdaca.methods.auto.held_out import split
+
+KEY = 'rpn_head.rpn_cls.weight'
+
+
+@pytest.fixture
+def auto_run(monkeypatch):
+    monkeypatch.setattr(fusion.Consistency, 'beats_noise', True)  # as random weights do not
+    return ten_images
+
+
+def ten_images(folder, options=None):
+    """Three steps on ten images, with a checkpoint after each."""
+    short = {
+        'train_cfg.epoch_length': 1,
+        'train_cfg.max_epochs': 3,
+        'default_hooks.checkpoint.max_keep_ckpts': -1,
+        'model.labeler.tones': [],
+        'model.labeler.target_shares': [],
+        'val_cfg': None,
+        'val_dataloader': None,
+        'val_evaluator': None,
+    }
+    run = tiny_run(folder, 'auto', short | (options or {}))
+    write_images(folder, count=10)
+    return run
+
+
+def choosing(monkeypatch, winner):
+    monkeypatch.setattr(choice, 'decide', lambda scores: (winner, 'it was told to'))
+
+
+def assert_same(first, second):
+    torch.testing.assert_close(dict(first), dict(second), rtol=0, atol=0)
+
+
+def test_a_blend_lies_between_the_source_and_the_students_average(tmp_path, monkeypatch, auto_run):
+    choosing(monkeypatch, '75% trained')
+    run = auto_run(tmp_path, {'custom_hooks.0.memory': 1})
+    steps = dict(run, custom_hooks=run['custom_hooks'][1:], work_dir=str(tmp_path / 'steps'))
+    run_training(copy.deepcopy(steps))
+    each = [detector_weights(read_checkpoint(path))[KEY] for path in tmp_path.glob('steps/*.pth')]
+    assert len(each) == 3 and not torch.equal(each[0], each[1])
+
+    model, source = run_training(run).model, read_checkpoint(run['load_from'])['state_dict']
+    expected = 0.75 * torch.stack(each).mean(dim=0) + 0.25 * source[KEY]
+    torch.testing.assert_close(model.student.state_dict()[KEY], expected, rtol=0, atol=1e-7)
+    assert_same(model.teacher.state_dict(), source)
+
+
+def test_the_source_comes_back_whole_and_was_judged_on_unseen_images(
+    tmp_path, monkeypatch, auto_run
+):
+    trained_on, real = set(), training.ConsensusTraining.training_batch
+
+    def spy(term, step):
+        trained_on.update(meta['img_path'] for meta in step.view.metas)
+        return real(term, step)
+
+    monkeypatch.setattr(training.ConsensusTraining, 'training_batch', spy)
+    monkeypatch.setattr('mmsfdaca.methods.auto.labeler.rank', lambda trial: [*trial][::-1])
+    monkeypatch.setattr(choice, 'MARGIN', 100)
+    run = auto_run(tmp_path, {'model.labeler.target_shares': [1.0]})
+    runner = run_training(run)
+    record = runner.message_hub.get_info('choice')
+    assert [one['name'] for one in record['candidates']] == [
+        *('source', 'corrected statistics', '50% trained', '75% trained', 'trained')
+    ]
+    assert (record['winner'], record['images']) == ('source', 5)
+    assert_same(runner.model.student.state_dict(), read_checkpoint(run['load_from'])['state_dict'])
+    paths = [runner.train_dataloader.dataset.get_data_info(at)['img_path'] for at in range(10)]
+    assert trained_on == {paths[index] for index in split(10)[0]}
+
+
+@pytest.mark.parametrize('epoch', [1, 3])
+def test_a_resumed_run_ends_with_the_same_weights_and_choice(
+    tmp_path, monkeypatch, auto_run, epoch
+):
+    choosing(monkeypatch, 'trained')
+    run = auto_run(tmp_path, {'custom_hooks.1.limit': 0.01})
+    unbroken = run_training(copy.deepcopy(run))
+    record = unbroken.message_hub.pop_info('choice')
+    resume = dict(resume=str(tmp_path / f'run/epoch_{epoch}.pth'), work_dir=str(tmp_path / 'again'))
+    resumed = run_training(run | resume)
+    assert_same(resumed.model.student.state_dict(), unbroken.model.student.state_dict())
+    assert resumed.message_hub.get_info('choice') == record
+
+
+def test_the_rate_is_halved_until_a_step_moves_the_boxes_little(tmp_path, monkeypatch, auto_run):
+    # Mirroring, then three tries for the backbone and one for the rest.
+    changes = iter([0.4, 0.8, 0.3, 0.2, 0.1])
+    monkeypatch.setattr(step_size, 'change', lambda *_: next(changes))
+    runner = run_training(auto_run(tmp_path, {'train_cfg.max_epochs': 1}))
+    state, student = runner.optim_wrapper.optimizer.state, runner.model.student
+    assert {state[w]['share'] for w in student.backbone_parameters() if w in state} == {0.25}
+    assert state[student.rpn_head.rpn_cls.weight]['share'] == 1
+
+
+@pytest.mark.parametrize(
+    ('images', 'score_thr', 'reason'), [(4, 0.05, '10 images or more'), (10, 1.0, 'finds nothing')]
+)
+def test_with_too_little_to_judge_by_adapt_hands_the_source_back(
+    tmp_path, images, score_thr, reason
+):
+    run = tiny_run(tmp_path, 'auto', {'model.detector.test_cfg.rcnn.score_thr': score_thr})
+    for index in range(images):
+        Image.new('RGB', (96, 64), (230, 190, 200 + index)).save(tmp_path / f'images/{index}.png')
+    inputs = write_config(run, tmp_path / 'own.py'), run['load_from'], tmp_path / 'images'
+    for resume in (False, True):
+        summary = mmsfdaca.adapt(*inputs, tmp_path / 'out', resume=resume)
+        assert reason in summary['stopped'] and summary['choice']['winner'] == 'source'
+        assert_same(*(read_checkpoint(p)['state_dict'] for p in (summary['checkpoint'], inputs[1])))
+
+
+def test_a_checkpoint_of_the_earlier_auto_exports_and_says_that_it_cannot_resume(
+    tmp_path, auto_run
+):
+    run = auto_run(tmp_path, {'train_cfg.max_epochs': 1})
+    run_training(copy.deepcopy(run))
+    old = read_checkpoint(path := tmp_path / 'run/epoch_1.pth')
+    old['state_dict']['labeler._extra_state'] = dict(lenses=[('plain', 0.0)], scores=(0.9, 0.5))
+    old['meta']['mmsfdaca']['config']['custom_hooks'] = [dict(type='AnchorStudentHook')]
+    del old['choice']
+    write_checkpoint(path, old)
+    exported = mmsfdaca.export(path, tmp_path / 'plain')['checkpoint']
+    assert_same(read_checkpoint(exported)['state_dict'], detector_weights(old))
+    with pytest.raises(InputError, match='earlier version'):
+        run_training(dict(run, resume=True))
