@@ -89,7 +89,7 @@ def test_a_resumed_run_ends_with_the_same_weights_and_choice(
     tmp_path, monkeypatch, auto_run, epoch
 ):
     choosing(monkeypatch, 'trained')
-    run = auto_run(tmp_path, {'custom_hooks.1.limit': 0.01})
+    run = auto_run(tmp_path, {'custom_hooks.1.limit': 0.1})
     unbroken = run_training(copy.deepcopy(run))
     record = unbroken.message_hub.pop_info('choice')
     resume = dict(resume=str(tmp_path / f'run/epoch_{epoch}.pth'), work_dir=str(tmp_path / 'again'))
@@ -98,14 +98,17 @@ def test_a_resumed_run_ends_with_the_same_weights_and_choice(
     assert resumed.message_hub.get_info('choice') == record
 
 
-def test_the_rate_is_halved_until_a_step_moves_the_boxes_little(tmp_path, monkeypatch, auto_run):
-    # Mirroring, then three tries for the backbone and one for the rest.
-    changes = iter([0.4, 0.8, 0.3, 0.2, 0.1])
+@pytest.mark.parametrize(('head', 'share'), [([0.1], 1), ([0.3, 0.2], 0.25), ([0.3, 0.3], 0)])
+def test_the_rate_is_halved_until_a_step_moves_the_boxes_little(
+    tmp_path, monkeypatch, auto_run, head, share
+):
+    # Mirroring, then three tries for the backbone and those for the head.
+    changes = iter([0.4, 0.8, 0.3, 0.2, *head])
     monkeypatch.setattr(step_size, 'change', lambda *_: next(changes))
     runner = run_training(auto_run(tmp_path, {'train_cfg.max_epochs': 1}))
     state, student = runner.optim_wrapper.optimizer.state, runner.model.student
     assert {state[w]['share'] for w in student.backbone_parameters() if w in state} == {0.25}
-    assert state[student.rpn_head.rpn_cls.weight]['share'] == 1
+    assert state[student.rpn_head.rpn_cls.weight]['share'] == share
 
 
 @pytest.mark.parametrize(

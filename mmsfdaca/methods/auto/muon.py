@@ -46,7 +46,8 @@ class RelativeMuon(torch.optim.Optimizer):
         """Step against the mean gradient. Tensors of one shape move together, in a few calls."""
         batches = defaultdict(list)
         for weight in weights:
-            batches[weight.shape, self.state[weight]['share']].append(weight)
+            if share := self.state[weight]['share']:
+                batches[weight.shape, share].append(weight)
         for (shape, share), alike in batches.items():
             matrices = torch.stack([self.state[weight]['mean'] for weight in alike]).flatten(2)
             norms = torch.stack(torch._foreach_norm(alike)).view(-1, 1, 1)

@@ -15,17 +15,17 @@ from mmsfdaca.methods.auto.tones import TONES
 from mmsfdaca.models import SourceFreeDetector
 from mmsfdaca.models.terms.context import from_rank_0
 
-HALVINGS = 6
+SHARES = [0.5**halvings for halvings in range(7)]
 
 
 @HOOKS.register_module()
 class StepSizeHook(Hook):
     """After the first step, slows `RelativeMuon` down wherever its full rate is too much.
 
-    The same relative step changes one detector ten times as much as another, and a transformer
-    more than its backbone. So the rate is halved, for the backbone and for the rest apart, until
-    a step changes the detections less than a share of what mirroring the images does. Any other
-    optimiser is left alone.
+    The same relative step changes one detector several times as much as another. So the backbone's
+    rate is halved until a step changes the detections less than a share of what mirroring the
+    images does. A head that cannot bear even that rate, such as DETR's transformer, is frozen. Any
+    other optimiser is left alone.
 
     Args:
         limit: That share.
@@ -45,25 +45,27 @@ class StepSizeHook(Hook):
         def predict(mirrored: bool = False) -> InstanceList:
             return [predict_view(model, 'student', image, mirrored=mirrored) for image in images]
 
+        def is_gentle(weights: list[Tensor], share: float) -> bool:
+            saved = [weight.detach().clone() for weight in weights]
+            optimizer.move(weights, share * optimizer.defaults['lr'])
+            moved = change(before, predict())
+            for weight, old in zip(weights, saved):
+                weight.detach().copy_(old)
+            return from_rank_0(moved <= limit)
+
         before = predict()
         limit = self.limit * change(before, predict(mirrored=True))
-        backbone = set(model.student.backbone_parameters())
-        for name, in_backbone in (('backbone', True), ('rest', False)):
-            weights = [w for w in optimizer.state if (w in backbone) == in_backbone]
-            saved = [weight.detach().clone() for weight in weights]
-            for share in (0.5**halvings for halvings in range(HALVINGS + 1)):
-                optimizer.move(weights, share * optimizer.defaults['lr'])
-                moved = change(before, predict())
-                for weight, old in zip(weights, saved):
-                    weight.detach().copy_(old)
-                if moved <= limit:
-                    break
-            optimizer.slow_down(weights, share := from_rank_0(share))
-            runner.logger.info(f'The {name} learns at {share:g} of the rate')
+        in_backbone = set(model.student.backbone_parameters())
+        backbone = [weight for weight in optimizer.state if weight in in_backbone]
+        head = [weight for weight in optimizer.state if weight not in in_backbone]
+        share = next((share for share in SHARES if is_gentle(backbone, share)), SHARES[-1])
+        head_share = next((own for own in (1.0, share) if is_gentle(head, own)), 0.0)
+        optimizer.slow_down(backbone, share)
+        optimizer.slow_down(head, head_share)
+        runner.logger.info(f'Shares of the rate: backbone {share:g}, head {head_share:g}')
 
     def _sample(self, model: SourceFreeDetector) -> list[Tensor]:
-        """Images with objects, corrected as the student's statistics allow: boxes that are barely
-        found change at any step."""
+        """Images with objects, after the best tone curve: faint boxes change at any step."""
         labeler = model.labeler
         views = list(model.context.images.sample(4 * self.images))
         mass = [labeler.fused(model, v.images[0], v.metas[0]).scores.square().sum() for v in views]
