@@ -74,8 +74,8 @@ def test_deformable_convolutions_with_no_offset_are_plain_ones():
 
 @pytest.mark.skipif(not compat.ops_are_stand_ins(), reason='mmcv is compiled')
 def test_an_op_with_no_stand_in_fails_by_name():
-    with pytest.raises(NotImplementedError, match='softnms needs a compiled mmcv'):
-        mmcv_ops.soft_nms(torch.tensor([[0.0, 0, 1, 1]]), torch.ones(1))
+    with pytest.raises(NotImplementedError, match='nms_match needs a compiled mmcv'):
+        mmcv_ops.nms_match(torch.tensor([[0.0, 0, 1, 1, 1]]), 0.5)
 
 
 @pytest.mark.skipif(compat.ops_are_stand_ins(), reason='needs a compiled mmcv to compare with')

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import NoReturn
 
-from wrapt import register_post_import_hook
+from wrapt import register_post_import_hook, wrap_function_wrapper
 
 from mmsfdaca.errors import InputError
 
@@ -23,6 +23,7 @@ def install() -> None:
     """Prepare mmcv and mmdet for this package as they are imported, or now if they have been."""
     register_post_import_hook(_stand_in_for_compiled_ops, 'mmcv')
     register_post_import_hook(_register_on_first_lookup, 'mmdet.registry')
+    register_post_import_hook(_let_ssd_predict, 'mmdet.models.dense_heads.ssd_head')
     # mmengine and mmcv call this, which Python 3.14 removed.
     vars(pkgutil).setdefault('find_loader', lambda name: getattr(find_spec(name), 'loader', None))
     # A spawned process unpickles these settings before its work, and so imports this package first.
@@ -43,6 +44,17 @@ def _register_on_first_lookup(registries: ModuleType) -> None:
     # `custom_imports` cannot do it for a program that imported this package before mmengine.
     for name in ('DATASETS', 'HOOKS', 'LOOPS', 'METRICS', 'MODELS', 'RUNNERS', 'TRANSFORMS'):
         getattr(registries, name)._locations.append('mmsfdaca.register')
+
+
+def _let_ssd_predict(ssd_head: ModuleType) -> None:
+    """In mmdet 3.3.0, prediction reads a `loss_cls` that this head never sets."""
+
+    def init(wrapped: Callable, head: object, args: tuple, kwargs: dict) -> None:
+        wrapped(*args, **kwargs)
+        if not hasattr(head, 'loss_cls'):
+            vars(head)['loss_cls'] = None
+
+    wrap_function_wrapper(ssd_head, 'SSDHead.__init__', init)
 
 
 class _MissingOps(ModuleType):

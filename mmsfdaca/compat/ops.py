@@ -4,6 +4,7 @@ import sys
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torchvision import ops
@@ -15,6 +16,31 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Ten
     if offset:
         boxes = boxes + boxes.new_tensor([0, 0, offset, offset])
     return ops.nms(boxes.float(), scores.float(), iou_threshold)
+
+
+def softnms(
+    boxes: Tensor,
+    scores: Tensor,
+    dets: Tensor,
+    iou_threshold: float,
+    sigma: float,
+    min_score: float,
+    method: int,
+    offset: int,
+) -> Tensor:
+    """Fills `dets` with the kept boxes and scores. `method` counts naive, linear and gaussian."""
+    grown = boxes + boxes.new_tensor([0, 0, offset, offset])
+    left, scores, kept = torch.arange(len(boxes)), scores.clone(), list[int]()
+    while len(left):
+        best = int(left[scores[left].argmax()])
+        kept.append(best)
+        left = left[left != best]
+        iou = ops.box_iou(grown[best, None], grown[left])[0].nan_to_num()
+        overlaps = iou >= iou_threshold
+        scores[left] *= (~overlaps, 1 - iou * overlaps, torch.exp(-(iou**2) / sigma))[method]
+        left = left[scores[left] >= min_score]
+    dets[: len(kept)] = torch.column_stack([boxes, scores])[kept]
+    return torch.tensor(kept, dtype=torch.long)
 
 
 def roi_align(
@@ -77,6 +103,12 @@ def modulated_deform_conv2d(
     dilation: Size = 1,
     *inferred_from_shapes: Any,
 ) -> Tensor:
+    # DyHead passes maps larger than the output. mmcv's kernel reads each image's first values.
+    size = F.conv2d(input[:0, :1], weight[:1, :1], None, stride, padding, dilation).shape[2:]
+    offset, mask = (
+        maps.flatten(1)[:, : maps.shape[1] * size.numel()].unflatten(1, (-1, *size))
+        for maps in (offset, mask)
+    )
     return ops.deform_conv2d(input, offset, weight, bias, stride, padding, dilation, mask)
 
 
@@ -95,12 +127,13 @@ def use_in_mmcv(mmcv_ops: ModuleType) -> None:
         'roi_pool': roi_pool,
         'focal_loss': sigmoid_focal_loss,
         'deform_conv': deform_conv2d,
+        'saconv': deform_conv2d,
         'modulated_deform_conv': modulated_deform_conv2d,
     }
     for home, function in homes.items():
         setattr(sys.modules[f'mmcv.ops.{home}'], function.__name__, function)
         setattr(mmcv_ops, function.__name__, function)
-    vars(sys.modules['mmcv._ext']).update(nms=nms)
+    vars(sys.modules['mmcv._ext']).update(nms=nms, softnms=softnms)
     vars(sys.modules['mmcv.ops.multi_scale_deform_attn']).update(
         MultiScaleDeformableAttnFunction=SimpleNamespace(apply=deformable_attention)
     )

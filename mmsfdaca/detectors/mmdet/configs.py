@@ -10,6 +10,7 @@ from mmengine.logging import print_log
 from mmsfdaca.checkpoint import check_classes, stored_classes
 from mmsfdaca.config.loading import ADAPTER
 from mmsfdaca.config.text import config_text, nested_dicts, parse_config
+from mmsfdaca.detectors.mmdet.support import check_can_predict
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike
 
@@ -45,12 +46,15 @@ def plain_config(config: dict) -> dict:
     """
     if 'type' not in config.get('model', {}):
         raise InputError('the config has no model')
+    if 'module' in config['model'] and 'TTA' in config['model']['type']:
+        config = dict(config, model=config['model']['module'])
     pipeline, model = pipeline_of(config), config['model']
     if predicting_network(model):
         preprocessor = (model.get('data_preprocessor') or {}).get('data_preprocessor')
         model = model['detector'] | (dict(data_preprocessor=preprocessor) if preprocessor else {})
     elif model['type'] == ADAPTER:
         model = model['detector']
+    check_can_predict(model)
     if model is not config['model']:
         inference = dict(test_pipeline=pipeline, custom_imports=config.get('custom_imports'))
         config = config.get('export_config') or inference
@@ -71,11 +75,29 @@ def predicting_network(model: dict) -> str | None:
 
 
 def pipeline_of(config: dict) -> list[dict]:
-    """The test pipeline."""
+    """The test pipeline. Of test-time augmentations it keeps the first scale, unflipped."""
     config = config.get('export_config') or config
     if not (pipeline := _test_dataset(config).get('pipeline') or config.get('test_pipeline')):
         raise InputError('the config has no test pipeline, so the scale of its images is unknown')
-    return pipeline
+    return [plain for step in pipeline for plain in _one_view(step)]
+
+
+def _one_view(step: dict) -> list[dict]:
+    if type_name(step) == 'TestTimeAug':
+        steps = [choices[0] for choices in step['transforms']]
+    elif type_name(step) == 'MultiScaleFlipAug':
+        key = 'scales' if step.get('scales') else 'scale_factor'
+        size = step.get(key) or 1.0
+        size = {key.removesuffix('s'): size[0] if isinstance(size, list) else size}
+        resize = step.get('resize_cfg', dict(type='Resize', keep_ratio=True))
+        steps = [resize | size, *step['transforms']]
+    else:
+        return [step]
+    return [own for own in steps if type_name(own) != 'RandomFlip']
+
+
+def augments_at_test_time(config: dict) -> bool:
+    return (_test_dataset(config).get('pipeline') or pipeline_of(config)) != pipeline_of(config)
 
 
 def own_loader_for(load: dict) -> dict:

@@ -1,10 +1,11 @@
 """Any detector's heads on features that are already computed, through its stock methods."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import torch
 from mmdet.models import BaseDetector, StandardRoIHead
+from mmdet.models.task_modules import DeltaXYWHBBoxCoder
 from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import bbox2roi
 from mmdet.utils import InstanceList
@@ -12,12 +13,17 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from mmsfdaca.detectors.base import Features
+from mmsfdaca.detectors.mmdet.masks import loss_on_boxes, with_boxes, without_masks
 from mmsfdaca.detectors.modes import standing_in
 
 
 def has_roi_head(detector: BaseDetector) -> bool:
-    """Whether `Pass.proposals` and `Pass.rois` work: one box head behind an RPN."""
-    return type(getattr(detector, 'roi_head', None)) is StandardRoIHead and detector.with_rpn
+    """Whether `Pass.proposals` and `Pass.rois` work: one head of box deltas behind an RPN."""
+    return (
+        type(getattr(detector, 'roi_head', None)) is StandardRoIHead
+        and detector.with_rpn
+        and isinstance(detector.roi_head.bbox_head.bbox_coder, DeltaXYWHBBoxCoder)
+    )
 
 
 class StockHeads:
@@ -47,7 +53,7 @@ class StockHeads:
                 sample.proposals = InstanceData(bboxes=boxes)
         with self._starting_from(tuple(level.detach() for level in self.features)):
             samples = self.detector.predict(self.inputs, samples, rescale=False)
-        found = [sample.pred_instances for sample in samples]
+        found = [sample.pred_instances for sample in with_boxes(self.detector, samples)]
         # One copy, and so one wait for the device, however many fields there are.
         tables = [torch.column_stack([f.bboxes, f.scores, f.labels]).float().cpu() for f in found]
         return [
@@ -68,9 +74,11 @@ class StockHeads:
             samples[image].ignored_instances = self._targets(instances[instances.ignored])
         features, inputs = self.features, self.inputs
         if len(kept) < len(samples):
-            features, inputs = tuple(level[kept] for level in features), inputs[kept]
+            # TridentNet's maps hold the batch once for each branch.
+            branches = (level.unflatten(0, (-1, len(samples))) for level in features)
+            features, inputs = tuple(own[:, kept].flatten(0, 1) for own in branches), inputs[kept]
         with self._starting_from(features):
-            return self.detector.loss(inputs, [samples[image] for image in kept])
+            return loss_on_boxes(self.detector, inputs, [samples[image] for image in kept])
 
     def rpn_loss(self, labels: dict[int, InstanceData]) -> dict:
         with standing_in(self.detector.roi_head, loss=lambda *_: {}):
@@ -79,10 +87,10 @@ class StockHeads:
     @contextmanager
     def _starting_from(self, features: Features) -> Iterator[None]:
         """Make the detector's stock methods start from `features` and deal in boxes alone."""
-        with ExitStack() as stack:
-            stack.enter_context(standing_in(self.detector, extract_feat=lambda _: features))
-            if hasattr(self.detector, 'roi_head'):
-                stack.enter_context(standing_in(self.detector.roi_head, mask_head=None))
+        with (
+            standing_in(self.detector, extract_feat=lambda _: features),
+            without_masks(self.detector, self.inputs.new_zeros(())),
+        ):
             yield
 
     def _samples(self) -> list[DetDataSample]:

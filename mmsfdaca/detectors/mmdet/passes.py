@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from mmdet.models import SingleStageDetector
+from mmdet.models import TridentResNet
 from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import bbox2roi
 from mmdet.utils import InstanceList
@@ -18,8 +19,10 @@ from mmsfdaca.detectors.base import Ability, Features, Pass, RoIs
 from mmsfdaca.detectors.mmdet.fast import QuickHeads
 from mmsfdaca.detectors.mmdet.heads import StockHeads
 from mmsfdaca.detectors.mmdet.vgg import VGG16
-from mmsfdaca.detectors.modes import evaluating
+from mmsfdaca.detectors.modes import batch_norms, evaluating
 from mmsfdaca.detectors.precision import computing_in
+
+GREY = 114
 
 
 class MMDetPass(Pass):
@@ -31,9 +34,9 @@ class MMDetPass(Pass):
             return self._run_trunk()
 
     def run_layers(self) -> None:
-        features, network = self.features, self.detector.network
-        if isinstance(network, SingleStageDetector):
-            network.bbox_head(features)  # RTMDet's and YOLOX's heads have BatchNorm too
+        features, head = self.features, getattr(self.detector.network, 'bbox_head', None)
+        if head and batch_norms(head):
+            head(features)  # RTMDet's and YOLOX's heads have BatchNorm too
 
     def early_features(self) -> Tensor:
         """VGG16's third block, or another trunk's finest map."""
@@ -86,9 +89,11 @@ class MMDetPass(Pass):
     @cached_property
     def _batch(self) -> dict:
         """The normalised and padded `inputs`, and `data_samples` in the view's own pixels."""
-        images = [_padded(image, self.detector.pad_value) for image in self.view.images]
+        padding = (self.detector.pad_value, self.detector.least_side)
+        images = [_padded(image, *padding) for image in self.view.images]
+        unchanged = dict(scale_factor=(1.0, 1.0), border=np.zeros(4), **self.detector.prompt)
         samples = [
-            DetDataSample(metainfo=dict(img_shape=shape, ori_shape=shape, scale_factor=(1.0, 1.0)))
+            DetDataSample(metainfo=dict(unchanged, img_shape=shape, ori_shape=shape))
             for shape in (tuple(image.shape[1:]) for image in self.view.images)
         ]
         return self.detector.data_preprocessor(dict(inputs=images, data_samples=samples), False)
@@ -134,17 +139,18 @@ def _inputs_of(layer: nn.Module) -> Iterator[list[Tensor]]:
         yield seen
 
 
-def _padded(image: Tensor, value: int | None) -> Tensor:
-    if value is None:
-        return image
-    return F.pad(image, (0, -image.shape[2] % 32, 0, -image.shape[1] % 32), value=value)
+def _padded(image: Tensor, value: int | None, least_side: int) -> Tensor:
+    multiple = 1 if value is None else 32
+    below, right = (max(-side % multiple, least_side - side) for side in image.shape[1:])
+    grey = GREY if value is None else value
+    return F.pad(image, (0, right, 0, below), value=grey) if below or right else image
 
 
 def _trunk_depends_on_mode(network: nn.Module) -> bool:
     """Whether the backbone or neck, as they stand, would give other features in eval mode."""
     parts = [getattr(network, name, None) for name in ('backbone', 'neck')]
     return any(
-        module.training and (isinstance(module, _BatchNorm) or _drops(module))
+        module.training and (isinstance(module, _BatchNorm | TridentResNet) or _drops(module))
         for part in parts
         if part is not None
         for module in part.modules()

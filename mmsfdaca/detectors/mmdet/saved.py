@@ -1,15 +1,19 @@
 """An MMDetection config with its checkpoint."""
 
 import copy
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from mmengine.logging import print_log
 
 from mmsfdaca.checkpoint import detector_weights, write_checkpoint
 from mmsfdaca.config import config_text
 from mmsfdaca.detectors.mmdet import configs
 from mmsfdaca.detectors.mmdet.detector import MMDetDetector, build_network
 from mmsfdaca.detectors.mmdet.export import exported_config
+from mmsfdaca.detectors.mmdet.support import check_can_adapt
 from mmsfdaca.detectors.saved import SavedDetector
 from mmsfdaca.files import PathLike, write_text
 
@@ -26,13 +30,18 @@ class SavedMMDet(SavedDetector):
     @classmethod
     def of(cls, config: dict, checkpoint: dict, path: PathLike, which: str | None) -> 'SavedMMDet':
         plain = configs.plain_config(config)
+        if configs.augments_at_test_time(plain):
+            note = 'Test-time augmentation is left out: images are shown once, at its first scale'
+            print_log(note, 'current', logging.WARNING)
         which = which or configs.predicting_network(config['model'])
         classes = configs.class_names(config, checkpoint, path)
         own_loader = checkpoint['meta'].get('mmsfdaca', {}).get('own_loader', False)
         return cls(classes, detector_weights(checkpoint, which), path, plain, which, own_loader)
 
     def build(self) -> MMDetDetector:
-        return MMDetDetector(build_network(self.config['model']))
+        detector = MMDetDetector(build_network(self.config['model']))
+        detector.class_names = self.classes
+        return detector
 
     def pipeline(self, training: bool = False) -> list[dict]:
         """The test pipeline for images with no labels, in any format that `LoadImage` reads."""
@@ -40,6 +49,7 @@ class SavedMMDet(SavedDetector):
         # Padding would turn whole quadrants of a wide frame into filler, so each pass pads instead.
         dropped = {'LoadAnnotations', 'PackDetInputs'} | ({'Pad'} if training else set())
         keys = ('img_id', 'img_path', 'file_name', 'ori_shape', 'img_shape', 'scale_factor')
+        keys += tuple(key for step in steps for key in step.get('meta_keys', ()) if key not in keys)
         return [
             configs.own_loader_for(load),
             *(step for step in steps if configs.type_name(step) not in dropped),
@@ -47,6 +57,7 @@ class SavedMMDet(SavedDetector):
         ]
 
     def run_settings(self) -> dict:
+        check_can_adapt(self.config['model'])
         return dict(
             detector=self.config['model'],
             model=dict(pad_value=self._pad_value()),

@@ -7,22 +7,38 @@ from torch import Tensor, nn
 from mmsfdaca import compat
 
 AVX2_FLOATS = 8  # in one vector register
+# Others, a user's own among them, may call `view` on a map or a weight, which fails in this layout.
+KNOWN_PARTS = {
+    *('VGG16', 'ResNet', 'ResNetV1d', 'ResNeXt', 'CSPNeXt', 'CSPDarknet'),
+    *('FPN', 'CSPNeXtPAFPN', 'YOLOXPAFPN', 'ChannelMapper'),
+    *('RPNHead', 'RetinaHead', 'FCOSHead', 'ATSSHead', 'GFLHead', 'RTMDetSepBNHead', 'YOLOXHead'),
+    *('StandardRoIHead', 'CascadeRoIHead'),
+}
 
 
 def to_channels_last(detector: BaseDetector) -> BaseDetector:
-    """Convert every layer that works in that layout."""
+    """Convert a detector whose parts are known to work in that layout."""
+    if not all(map(_is_known, detector.children())):
+        return detector
     detector.to(memory_format=torch.channels_last)
     for layer in detector.modules():
-        if _is_compiled_op(layer) or _is_narrow_shortcut(layer):
+        # mmcv's compiled kernels silently misread any layout but the usual one.
+        misreads = is_from_mmcv_ops(layer) and not compat.ops_are_stand_ins()
+        if misreads or _is_narrow_shortcut(layer):
             layer.to(memory_format=torch.contiguous_format)
             layer.register_forward_pre_hook(_contiguous)
     return detector
 
 
-def _is_compiled_op(layer: nn.Module) -> bool:
-    """mmcv's compiled kernels silently misread any layout but the usual one."""
-    from_mmcv = any(kind.__module__.startswith('mmcv.ops') for kind in type(layer).__mro__)
-    return from_mmcv and not compat.ops_are_stand_ins()
+def is_from_mmcv_ops(layer: nn.Module) -> bool:
+    return any(kind.__module__.startswith('mmcv.ops') for kind in type(layer).__mro__)
+
+
+def _is_known(part: nn.Module) -> bool:
+    convs = [layer for layer in part.modules() if isinstance(layer, nn.Conv2d)]
+    plain = all(type(conv).__name__ == 'Conv2d' for conv in convs)
+    known = type(part).__name__ in KNOWN_PARTS and plain and not getattr(part, 'plugins', None)
+    return known or not convs
 
 
 def _is_narrow_shortcut(layer: nn.Module) -> bool:
