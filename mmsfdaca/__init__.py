@@ -1,4 +1,4 @@
-"""Source-free domain adaptation for MMDetection detectors.
+"""Source-free domain adaptation for object detectors, on MMDetection.
 
 Importing this package registers its components with MMDetection. It loads no torch by itself:
 in a program that has not imported mmengine yet, registration waits until it is needed.
@@ -12,7 +12,7 @@ from mmsfdaca import compat
 
 __version__ = '0.2.0'
 
-_COMMANDS = ('adapt', 'convert', 'evaluate', 'export', 'predict')
+_COMMANDS = ('adapt', 'adapt_model', 'convert', 'evaluate', 'export', 'predict')
 
 
 def __getattr__(name: str) -> Any:

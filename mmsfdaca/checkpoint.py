@@ -1,9 +1,10 @@
 """Checkpoints: read without running their code, loaded only where they fit, saved whole."""
 
+import os
 import pickle
 import re
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from mmsfdaca.files import PathLike, replacing
 FORMAT = 1
 NETWORKS = ('student', 'teacher')
 WEIGHTS_KEYS = ('state_dict', 'model', 'model_state_dict')
+# What makes a folder a transformers model.
+FOLDER_FILES = ('config.json', '*processor_config.json', 'model*.safetensors*', 'pytorch_model*')
 Weights = Mapping[str, Tensor]
 
 
@@ -38,6 +41,11 @@ def _harmless_globals() -> list:
         (_Inert, 'builtins.getattr'),
         (type('_History', (_Inert,), {}), 'mmengine.logging.history_buffer.HistoryBuffer'),
         ConfigDict,
+        *[
+            (os.path.join, f'{module}.{system}Path')  # as text
+            for module in ('pathlib', 'pathlib._local')
+            for system in ('Posix', 'Windows')
+        ],
         np.ndarray,
         np.dtype,
         *{type(np.dtype(code)) for code in '?bBhHiIlLqQefdSU'},
@@ -49,20 +57,36 @@ def _harmless_globals() -> list:
     ]
 
 
-def read_checkpoint(path: PathLike) -> dict:
-    """Return a checkpoint with at least `state_dict` and `meta`, on the CPU."""
+def _without_constructors(classes: Mapping[str, type]) -> Iterator[tuple[type, str]]:
+    """A pickle may call any class that it can name, so a name only makes a blank instance."""
+    for name, kind in classes.items():
+        yield type(name, (), dict(__new__=lambda *_, kind=kind: object.__new__(kind))), name
+        yield kind, f'\n{name}'  # torch fills only instances of listed classes; no name has a break
+
+
+def unpickled(path: PathLike, classes: Mapping[str, type] | None = None) -> object:
+    """Tensors and plain data, and instances of `classes`, given by their pickled names."""
     if '://' in str(path):
         raise InputError(f'{path} is not a file: download the checkpoint and give its path')
     if not Path(path).is_file():
         raise InputError(f'there is no checkpoint at {path}')
     try:
-        checkpoint = _unpacked(path)
+        if Path(path).suffix.lower() == '.safetensors':
+            return safetensors.torch.load_file(path)
+        allowed = [*_harmless_globals(), *_without_constructors(classes or {})]
+        with torch.serialization.safe_globals(allowed):
+            return torch.load(path, map_location='cpu', weights_only=True)
     except pickle.UnpicklingError as error:
         if found := re.search(r'GLOBAL ([\w.]+)', str(error)):
             raise InputError(f'{path} is refused: loading it would run {found[1]}') from error
         raise InputError(f'{path} is not a checkpoint that can be read safely') from error
     except Exception as error:  # a damaged file fails in as many ways as it can be damaged
         raise InputError(f'{path} is damaged or is not a checkpoint') from error
+
+
+def read_checkpoint(path: PathLike) -> dict:
+    """Return a checkpoint with at least `state_dict` and `meta`, on the CPU."""
+    checkpoint = unpickled(path)
     checkpoint = checkpoint if isinstance(checkpoint, dict) else {}
     key = next((key for key in WEIGHTS_KEYS if isinstance(checkpoint.get(key), Mapping)), None)
     checkpoint, weights = (checkpoint, checkpoint.pop(key)) if key else ({}, checkpoint)
@@ -77,14 +101,14 @@ def read_checkpoint(path: PathLike) -> dict:
     return checkpoint
 
 
-def _unpacked(path: PathLike) -> object:
-    if Path(path).suffix.lower() == '.safetensors':
-        return safetensors.torch.load_file(path)
-    with torch.serialization.safe_globals(_harmless_globals()):
-        return torch.load(path, map_location='cpu', weights_only=True)
+def files_of(checkpoint: PathLike) -> list[Path]:
+    """The file itself, or those of a model's folder."""
+    if not Path(checkpoint).is_dir():
+        return [Path(checkpoint)]
+    return [path for pattern in FOLDER_FILES for path in sorted(Path(checkpoint).glob(pattern))]
 
 
-def write_checkpoint(path: PathLike, checkpoint: dict) -> None:
+def write_checkpoint(path: PathLike, checkpoint: Mapping) -> None:
     with replacing(path) as draft, draft.open('wb') as file:
         try:
             torch.save(checkpoint, file)

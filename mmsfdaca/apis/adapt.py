@@ -3,20 +3,23 @@
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmsfdaca.apis.adaptation import class_options, derive_run, run_adaptation
 from mmsfdaca.apis.comparison import compare
+from mmsfdaca.apis.detector import in_their_places
 from mmsfdaca.apis.identity import Identifier
 from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, Inputs
 from mmsfdaca.apis.running import build_runner, config_mistakes
 from mmsfdaca.apis.student_views import StudentViewsHook
 from mmsfdaca.apis.validation import Validation
-from mmsfdaca.config import config_files, config_text, load_config, load_recipe, with_options
+from mmsfdaca.checkpoint import files_of
+from mmsfdaca.config import config_files, config_text, load_recipe, with_options
 from mmsfdaca.config.loading import files_named, find_recipe
-from mmsfdaca.detectors import load_detector
+from mmsfdaca.detectors import SavedDetector, open_detector
 from mmsfdaca.engine.progress import quiet_logs, showing_progress
 from mmsfdaca.engine.runner import saved_checkpoints
 from mmsfdaca.errors import InputError
@@ -37,8 +40,30 @@ CONFIG, RUN, IDENTITY = 'config.py', 'run', 'run/identity.json'
 @config_mistakes()
 def adapt(
     config: PathLike,
-    checkpoint: PathLike,
-    images: PathLike,
+    checkpoint: PathLike | None = None,
+    images: PathLike | None = None,
+    out: PathLike | None = None,
+    *,
+    detector_options: dict | None = None,
+    **options: Any,
+) -> dict:
+    """Do what `mmsfdaca adapt` does, and return what it writes into `summary.json`.
+
+    A detector that holds its weights has no `checkpoint`: `adapt('best.pt', 'images', 'out')`.
+    `options` are those of `adapt_detector`.
+    """
+    checkpoint, images, out = in_their_places(config, checkpoint, images, out)
+    if not out:
+        raise InputError('give `out`, the folder for the adapted detector')
+    quiet_logs()
+    source, read = open_detector(config, checkpoint, detector_options)
+    return adapt_detector(source, read, images, out, **options)[1]
+
+
+def adapt_detector(
+    source: SavedDetector,
+    source_files: Sequence[PathLike],
+    images: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
     recipe: PathLike = 'auto',
@@ -54,24 +79,24 @@ def adapt(
     no_images: bool = False,
     resume: bool = False,
     overwrite: bool = False,
-) -> dict:
-    """Do what `mmsfdaca adapt` does, and return what it writes into `summary.json`."""
+) -> tuple[SavedDetector, dict]:
+    """The adapted detector and the summary, both also written into `out`."""
     started, out = time.monotonic(), Path(out)
     if seed < 0 or (iters is not None and iters < 1):
         raise InputError('--iters must be 1 or more, and --seed 0 or more')
     if class_map and not val:
         raise InputError('--class-map joins the classes of --val, which is not given')
     quiet_logs()
-    method, users_config = load_recipe(recipe), load_config(config)
-    source = load_detector(users_config, checkpoint)
+    method = load_recipe(recipe)
     source.check()
     options = {'randomness.seed': seed, **class_options(classes, source.classes)}
     inputs = Inputs(images, image_root, out / 'frames')
     validation = Validation(source, val, inputs, class_map) if val else None
-    read = [*config_files(config, users_config), *config_files(find_recipe(recipe), method)]
-    read += [checkpoint, *files_named([method, cfg_options]), *inputs.read]
+    read = [*source_files, *config_files(find_recipe(recipe), method)]
+    read += [*files_named([method, cfg_options]), *inputs.read]
     read += validation.read if validation else []
-    results = [*map(Path, source.exported_files(out).values()), out / SUMMARY, out / REPORT]
+    exported = [file for path in source.exported_files(out).values() for file in files_of(path)]
+    results = [*exported, out / SUMMARY, out / REPORT]
     protect_inputs(read, [*results, out / CONFIG, out / RUN, *inputs.replaced])
 
     with owning(out):
@@ -112,7 +137,7 @@ def adapt(
         (out / REPORT).unlink(missing_ok=True)
         write_json(out / SUMMARY, summary | named, indent=2)
         write_report(out)
-    return summary | files
+    return adapted, summary | files
 
 
 def _refuse_to_mix(out: Path, results: list[Path], resume: bool, overwrite: bool) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mmengine.runner import Runner
 
-from mmsfdaca.checkpoint import Weights, detector_weights, read_checkpoint
+from mmsfdaca.checkpoint import Weights, detector_weights
 from mmsfdaca.coco.names import locate_classes
 from mmsfdaca.config import join
 from mmsfdaca.config.derive import run_length
@@ -57,7 +57,8 @@ def run_adaptation(runner: Runner) -> tuple[Weights, dict]:
         collapsed = True
     choice = runner.message_hub.pop_info('choice')
     if unchanged := choice['winner'] == 'source' if choice else collapsed:
-        weights = detector_weights(read_checkpoint(runner.cfg.load_from), runner.cfg.get('which'))
+        source = bare_model(runner).student.read_source(runner.cfg.load_from)
+        weights = detector_weights(source, runner.cfg.get('which'))
     else:
         weights = bare_model(runner).result.state_dict()
     return weights, dict(

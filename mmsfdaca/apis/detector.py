@@ -18,8 +18,9 @@ from mmsfdaca.coco import as_results
 from mmsfdaca.config.derive import loader_workers
 from mmsfdaca.datasets.images import UnreadableImage, read_image
 from mmsfdaca.datasets.unlabeled import UnlabeledDataset
-from mmsfdaca.detectors import Detector, SavedDetector
+from mmsfdaca.detectors import Detector, SavedDetector, holds_its_weights
 from mmsfdaca.errors import InputError
+from mmsfdaca.files import PathLike
 from mmsfdaca.report.pictures import draw
 
 
@@ -36,6 +37,20 @@ class Detections:
 
     def drawn(self, max_side: int | None = None) -> Image:
         return draw(read_image(self.path), self.results, max_side=max_side)
+
+
+def in_their_places(
+    detector: PathLike, checkpoint: PathLike | None, images: PathLike | None, out: PathLike | None
+) -> tuple[PathLike | None, PathLike, PathLike | None]:
+    """The checkpoint, images and output. A detector that holds its weights takes only two."""
+    if not holds_its_weights(detector, checkpoint):
+        if not (checkpoint and images):
+            raise InputError(f'after {detector}, give its weights and then the images')
+        return checkpoint, images, out
+    given = [path for path in (checkpoint, images, out) if path]
+    if len(given) not in (1, 2) or given == [out]:
+        raise InputError(f'{detector} holds its own weights, so give only the images after it')
+    return None, given[0], given[1] if given[1:] else None
 
 
 def detect(
@@ -66,7 +81,7 @@ def _predict(model: Detector, images: list[dict]) -> list[DetDataSample]:
         return model.predict_loaded(batch['inputs'], batch['data_samples'])
     if not (half := len(images) // 2):
         raise InputError(
-            'out of memory on a single image: lower the scale in the test pipeline, or use the CPU'
+            "out of memory on a single image: lower the detector's image size, or use the CPU"
         )
     return _predict(model, images[:half]) + _predict(model, images[half:])
 

@@ -1,6 +1,7 @@
 """`mmsfdaca export`."""
 
 from mmsfdaca.apis.running import config_mistakes
+from mmsfdaca.checkpoint import files_of
 from mmsfdaca.config import config_files, load_config
 from mmsfdaca.detectors import load_detector, load_trained
 from mmsfdaca.files import PathLike, owning, protect_inputs, refuse_to_overwrite
@@ -14,7 +15,7 @@ def export(
     config: PathLike | None = None,
     overwrite: bool = False,
 ) -> dict[str, str]:
-    """Write `adapted.py` and `adapted.pth` into `out`, and return their paths.
+    """Write the plain detector into `out`, as `adapt` does, and return its paths.
 
     The config is the one inside the checkpoint unless `config` names another.
     """
@@ -24,7 +25,8 @@ def export(
         read = config_files(config, given)
     else:
         detector, read = load_trained(checkpoint, which), []
-    files = detector.exported_files(out).values()
+    files = [file for path in detector.exported_files(out).values() for file in files_of(path)]
+    read += detector.built_from
     protect_inputs([checkpoint, *read], files)
     with owning(out):
         refuse_to_overwrite(*files, overwrite=overwrite)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mmsfdaca.apis.sources import source_files
+from mmsfdaca.checkpoint import files_of
 from mmsfdaca.config.loading import files_named
 from mmsfdaca.config.text import nested_dicts
 from mmsfdaca.datasets.listing import list_images
@@ -37,7 +38,7 @@ class Identifier:
         images = [path for dataset in datasets_of(run) for path in data_files(dataset)]
         code = (path.read_text(encoding='utf-8') for path in source_files(settings))
         return dict(
-            weights=self._files([run['load_from']] if run.get('load_from') else []),
+            weights=self._files(files_of(run['load_from']) if run.get('load_from') else []),
             images=self._files(with_progress(images, 'Reading', len(images))),
             settings=digest([settings, self._files(files_named(settings))]),
             code=digest(sorted(code)),

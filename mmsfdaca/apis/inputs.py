@@ -1,6 +1,9 @@
 """IMAGES, as the commands take it: a folder, a COCO file, a video or a folder of videos."""
 
+import math
+import os
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mmsfdaca.datasets.listing import ListedImage, list_images
@@ -13,26 +16,45 @@ MAX_FRAMES = 5000
 
 
 class Inputs:
-    """The photos and videos in IMAGES, listed once. Frames will be written to `frames_dir`."""
+    """The photos and videos in IMAGES, or in several, listed once. Frames go to `frames_dir`."""
 
-    def __init__(self, images: PathLike, image_root: PathLike | None, frames_dir: Path) -> None:
-        self.source, self.frames_dir = Path(images).absolute(), frames_dir.absolute()
-        self.videos = find_videos(self.source)
-        self.root = root = Path(image_root).absolute() if image_root else None
-        listed = [] if self.videos == [self.source] else list_images(self.source, image_root=root)
-        videos = {video.name for video in self.videos}
+    def __init__(
+        self, images: PathLike | Sequence[PathLike], image_root: PathLike | None, frames_dir: Path
+    ) -> None:
+        given = [images] if isinstance(images, str | os.PathLike) else images
+        self.sources = list(dict.fromkeys(Path(source).absolute() for source in given))
+        self.frames_dir = frames_dir.absolute()
+        self.root = Path(image_root).absolute() if image_root else None
+        self.videos: list[Path] = []
+        self.with_videos: list[Path] = []
+        self.photos: list[ListedImage] = []
+        if not self.sources:
+            raise InputError('the list of images is empty')
+        for source in self.sources:
+            self._list(source)
+        if len(self.sources) > 1:  # their own ids would clash
+            self.photos = _numbered((photo.file_name, photo.img_path) for photo in self.photos)
+
+    def _list(self, source: Path) -> None:
+        videos = find_videos(source)
+        listed = [] if videos == [source] else list_images(source, image_root=self.root)
+        names = {video.name for video in videos}
         # Frames that an earlier command took from these videos are no photos of the user's.
-        self.photos = [one for one in listed if _video_of(Path(one.img_path)) not in videos]
-        if not self.photos and not self.videos:
-            raise InputError(f'found no images in {images}')
+        photos = [one for one in listed if _video_of(Path(one.img_path)) not in names]
+        if not photos and not videos:
+            raise InputError(f'found no images in {source}')
+        self.photos += photos
+        self.videos += videos
+        self.with_videos += [source] if videos else []
 
     @property
     def is_coco(self) -> bool:
-        return self.source.is_file() and self.source.suffix.lower() == '.json'
+        first, *others = self.sources
+        return not others and first.is_file() and first.suffix.lower() == '.json'
 
     @property
     def read(self) -> list[PathLike]:
-        return [self.source, *self.videos, *(photo.img_path for photo in self.photos)]
+        return [*self.sources, *self.videos, *(photo.img_path for photo in self.photos)]
 
     @property
     def replaced(self) -> list[Path]:
@@ -43,10 +65,18 @@ class Inputs:
         """The photos, and then the frames, which this writes."""
         if not self.videos:
             return self.photos
-        frames = extract_frames(self.source, self.frames_dir, fps, max_frames, overwrite)
         named = [(photo.file_name, photo.img_path) for photo in self.photos]
-        named += [(path.relative_to(self.frames_dir).as_posix(), str(path)) for path in frames]
-        return [ListedImage(number, *pair) for number, pair in enumerate(named, start=1)]
+        count = len(self.with_videos)
+        share = max_frames and math.ceil(max_frames / count)
+        for number, source in enumerate(self.with_videos, start=1):
+            folder = self.frames_dir / str(number) if count > 1 else self.frames_dir
+            frames = extract_frames(source, folder, fps, share, overwrite)
+            named += [(path.relative_to(self.frames_dir).as_posix(), str(path)) for path in frames]
+        return _numbered(named)
+
+
+def _numbered(named: Iterable[tuple[str, str]]) -> list[ListedImage]:
+    return [ListedImage(number, *pair) for number, pair in enumerate(named, start=1)]
 
 
 def _video_of(frame: Path) -> str | None:

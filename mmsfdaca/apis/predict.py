@@ -3,13 +3,12 @@
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
-from mmsfdaca.apis.detector import Detections, detect
+from mmsfdaca.apis.detector import Detections, detect, in_their_places
 from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, Inputs
 from mmsfdaca.apis.running import config_mistakes
 from mmsfdaca.coco import category_ids
-from mmsfdaca.config import config_files, load_config
 from mmsfdaca.datasets.progress import with_progress
-from mmsfdaca.detectors import load_detector
+from mmsfdaca.detectors import open_detector
 from mmsfdaca.engine.progress import quiet_logs
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike, owning, protect_inputs, refuse_to_overwrite, write_json
@@ -19,8 +18,8 @@ from mmsfdaca.report.pictures import SHOWN_SCORE, save_picture
 @config_mistakes()
 def predict(
     config: PathLike,
-    checkpoint: PathLike,
-    images: PathLike,
+    checkpoint: PathLike | None = None,
+    images: PathLike | None = None,
     out: PathLike | None = None,
     *,
     score_thr: float | None = None,
@@ -30,6 +29,7 @@ def predict(
     batch_size: int | None = None,
     fps: float = FPS,
     max_frames: int | None = MAX_FRAMES,
+    detector_options: dict | None = None,
     cfg_options: dict | None = None,
     overwrite: bool = False,
 ) -> list[dict]:
@@ -37,12 +37,13 @@ def predict(
     if batch_size is not None and batch_size < 1:
         raise InputError('--batch-size must be 1 or more')
     quiet_logs()
-    users_config = load_config(config, cfg_options)
+    checkpoint, images, out = in_their_places(config, checkpoint, images, out)
+    options = (cfg_options or {}) | (detector_options or {})  # there is no run to tell them apart
+    detector, read = open_detector(config, checkpoint, options, which)
     inputs = Inputs(images, image_root, Path(f'{Path(out or "results").with_suffix("")}_frames'))
-    read = [*config_files(config, users_config), checkpoint, *inputs.read]
-    protect_inputs(read, [out, show_dir, *inputs.replaced])
+    protect_inputs([*read, *inputs.read], [out, show_dir, *inputs.replaced])
     refuse_to_overwrite(out, show_dir, overwrite=overwrite)
-    detector, results = load_detector(users_config, checkpoint, which), []
+    results: list[dict] = []
     with ExitStack() as locks:
         for folder in filter(None, [show_dir, inputs.frames_dir if inputs.videos else None]):
             locks.enter_context(owning(folder))

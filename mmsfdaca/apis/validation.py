@@ -62,7 +62,9 @@ class Validation:
 
 def _locate(path: Path, inputs: Inputs) -> list[ListedImage]:
     """`--image-root` serves this file too, unless it was meant for a COCO file in IMAGES alone."""
-    roots = [path.absolute().parent] if inputs.is_coco and inputs.source != path.absolute() else []
+    roots = (
+        [path.absolute().parent] if inputs.is_coco and inputs.sources != [path.absolute()] else []
+    )
     for root in (*roots, inputs.root, None):
         images = list_images(path, image_root=root)
         if all(os.path.isfile(image.img_path) for image in images):

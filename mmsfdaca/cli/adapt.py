@@ -1,6 +1,7 @@
 import argparse
 
-from mmsfdaca.cli.shared import add_class_map, add_detector_and_images, given, print_outcome
+from mmsfdaca.cli.detector import add_detector_and_images
+from mmsfdaca.cli.shared import add_class_map, given, print_outcome
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 import argparse
 
-from mmsfdaca.cli.shared import add_detector_and_images, add_which, given
+from mmsfdaca.cli.detector import add_detector_and_images
+from mmsfdaca.cli.shared import add_which, given
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

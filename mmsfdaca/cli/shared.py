@@ -12,7 +12,7 @@ class ConfigOptions(argparse.Action):
 
         parser, _, values = args[:3]
         if odd := [value for value in values if '=' not in value]:
-            parser.error(f'--cfg-options takes KEY=VALUE, not {odd[0]!r}')
+            parser.error(f'{self.option_strings[0]} takes KEY=VALUE, not {odd[0]!r}')
         DictAction(self.option_strings, self.dest)(*args, **kwargs)
 
 
@@ -60,18 +60,6 @@ def add_which(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_detector_and_images(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add('config', help="the detector's MMDetection config")
-    add('checkpoint', help='its weights')
-    add('images', help='a folder of images or videos, one video, or a COCO file')
-    add('--image-root', help="where a COCO file's paths start (default: its own folder)")
-    add('--fps', type=float, help='frames to take from each second of video (default: 2)')
-    add('--max-frames', type=int, help='the most frames to take in all (default: 5000)')
-    add_cfg_options(parser)
-    add_overwrite(parser)
-
-
 def given(args: argparse.Namespace) -> dict:
     """The arguments that were given, so that the functions' own defaults serve the rest."""
     return {name: value for name, value in vars(args).items() if value is not None}
@@ -82,8 +70,8 @@ def print_outcome(summary: dict) -> None:
     from mmsfdaca.report.verdict import verdict, warnings
 
     print(*map(one_line, verdict(summary) + warnings(summary)), sep='\n')
-    print(f'Detector: {summary["config"]} and {summary["checkpoint"]}')
-    print(f'Report: {Path(summary["config"]).with_name("report.html")}')
+    print('Detector:', ' and '.join(filter(None, map(summary.get, ('config', 'checkpoint')))))
+    print(f'Report: {Path(summary["checkpoint"]).with_name("report.html")}')
 
 
 def add_runner_arguments(parser: argparse.ArgumentParser) -> None:

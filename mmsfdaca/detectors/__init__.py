@@ -1,7 +1,13 @@
 """The boundary round a detector. Nothing outside this package knows which framework built one."""
 
 from mmsfdaca.detectors.base import Ability, BoxHead, Detector, Pass, RoIs
-from mmsfdaca.detectors.frameworks import build_detector, load_detector, load_trained
+from mmsfdaca.detectors.frameworks import (
+    build_detector,
+    holds_its_weights,
+    load_detector,
+    load_trained,
+    open_detector,
+)
 from mmsfdaca.detectors.saved import SavedDetector
 from mmsfdaca.detectors.view import View
 
@@ -14,6 +20,8 @@ __all__ = [
     'SavedDetector',
     'View',
     'build_detector',
+    'holds_its_weights',
     'load_detector',
     'load_trained',
+    'open_detector',
 ]

@@ -16,6 +16,8 @@ from mmsfdaca.datasets.unlabeled import UnlabeledDataset
 from mmsfdaca.detectors.base import Detector
 from mmsfdaca.files import PathLike
 
+META_KEYS = ('img_id', 'img_path', 'file_name', 'ori_shape', 'img_shape', 'scale_factor')
+
 
 @dataclass
 class SavedDetector(ABC):
@@ -50,6 +52,11 @@ class SavedDetector(ABC):
 
         `own_loader` is whether its images are of a kind that the framework's loading misreads.
         """
+
+    @property
+    def built_from(self) -> list[PathLike]:
+        """The files that its config builds it from, which no export may replace."""
+        return []
 
     @cached_property
     def model(self) -> Detector:
