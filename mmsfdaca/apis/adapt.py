@@ -1,5 +1,6 @@
 """`mmsfdaca adapt`."""
 
+import gc
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from mmsfdaca.apis.comparison import compare
 from mmsfdaca.apis.detector import in_their_places
 from mmsfdaca.apis.identity import Identifier
 from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, Inputs
-from mmsfdaca.apis.running import build_runner, config_mistakes
+from mmsfdaca.apis.running import build_runner, runs_a_model
 from mmsfdaca.apis.student_views import StudentViewsHook
 from mmsfdaca.apis.validation import Validation
 from mmsfdaca.checkpoint import files_of
@@ -37,7 +38,7 @@ from mmsfdaca.report.page import REPORT, SUMMARY, clear_pictures, save_pictures,
 CONFIG, RUN, IDENTITY = 'config.py', 'run', 'run/identity.json'
 
 
-@config_mistakes()
+@runs_a_model
 def adapt(
     config: PathLike,
     checkpoint: PathLike | None = None,
@@ -45,6 +46,7 @@ def adapt(
     out: PathLike | None = None,
     *,
     detector_options: dict | None = None,
+    device: str | None = None,
     **options: Any,
 ) -> dict:
     """Do what `mmsfdaca adapt` does, and return what it writes into `summary.json`.
@@ -110,10 +112,12 @@ def adapt_detector(
             weights, outcome = run_adaptation(runner)
         adapted = source if outcome['unchanged'] else source.with_weights(weights, out)
         files = adapted.export(out, dataset.needs_own_loader)  # first, as the rest can fail
+        counts: dict = dict(used=len(runner.train_dataloader.dataset), skipped=len(dataset.skipped))
+        del runner
+        gc.collect()  # scoring needs the memory of its two networks and its optimiser
 
         detections, pairs = compare(source, adapted, dataset)
         scores, warnings = validation.score(adapted, dataset) if validation else (None, [])
-        counts: dict = dict(used=len(runner.train_dataloader.dataset), skipped=len(dataset.skipped))
         if dataset.skipped:
             warnings.append(f'unreadable images were left out: {len(dataset.skipped)}')
         if no_images:

@@ -15,14 +15,14 @@ from torch import Tensor
 from torchvision.transforms.v2.functional import to_pil_image
 
 from mmsfdaca.apis.adapt import adapt_detector
-from mmsfdaca.apis.running import config_mistakes
+from mmsfdaca.apis.running import runs_a_model
 from mmsfdaca.detectors.in_memory import as_saved, takes_bgr, with_weights
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike
 from mmsfdaca.report.verdict import verdict, warnings
 
 
-@config_mistakes()
+@runs_a_model
 def adapt_model(
     model: Any,
     images: PathLike | Iterable,
@@ -30,6 +30,7 @@ def adapt_model(
     *,
     processor: Any = None,
     detector_options: dict | None = None,
+    device: str | None = None,
     **options: Any,
 ) -> Any:
     """Return an adapted copy of a model, in the same form. The model itself is left as it is.

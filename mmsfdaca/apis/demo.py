@@ -4,6 +4,7 @@ from pathlib import Path
 
 from mmsfdaca.apis.adapt import adapt
 from mmsfdaca.apis.detector import detect
+from mmsfdaca.apis.running import runs_a_model
 from mmsfdaca.apis.train import run_training
 from mmsfdaca.config import load_config
 from mmsfdaca.demo.scenes import write_scenes
@@ -17,7 +18,10 @@ FOG = 1.5
 PICTURES = 6
 
 
-def demo(out: PathLike, seed: int = 0, overwrite: bool = False) -> dict:
+@runs_a_model
+def demo(
+    out: PathLike, seed: int = 0, overwrite: bool = False, *, device: str | None = None
+) -> dict:
     """Train a detector on clear scenes, adapt it to foggy ones, and return `adapt`'s summary."""
     with owning(out):
         parts = ('data', 'source', 'adapted', 'pictures')

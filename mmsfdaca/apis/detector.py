@@ -3,7 +3,6 @@
 import itertools
 import logging
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import torch
@@ -15,6 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 import mmsfdaca.register  # noqa: F401
 from mmsfdaca.coco import as_results
+from mmsfdaca.compat.devices import is_out_of_memory, on_gpu
 from mmsfdaca.config.derive import loader_workers
 from mmsfdaca.datasets.images import UnreadableImage, read_image
 from mmsfdaca.datasets.unlabeled import UnlabeledDataset
@@ -57,7 +57,7 @@ def detect(
     detector: SavedDetector, dataset: UnlabeledDataset, batch_size: int | None = None
 ) -> Iterator[Detections]:
     """Each image's results, in order. One that proves unreadable is named and left out."""
-    batch_size = batch_size or (8 if torch.cuda.is_available() else 2)
+    batch_size = batch_size or (8 if on_gpu() else 2)
     loader = DataLoader(
         _Decoded(dataset), batch_size, num_workers=loader_workers(), collate_fn=list
     )
@@ -76,9 +76,12 @@ def detect(
 @torch.no_grad()
 def _predict(model: Detector, images: list[dict]) -> list[DetDataSample]:
     """A batch for which there is no memory is halved."""
-    with suppress(torch.OutOfMemoryError):  # leaving this block frees the failed pass's tensors
+    try:
         batch = pseudo_collate(images)
         return model.predict_loaded(batch['inputs'], batch['data_samples'])
+    except (RuntimeError, MemoryError) as error:  # leaving this frees the failed pass's tensors
+        if not is_out_of_memory(error):
+            raise
     if not (half := len(images) // 2):
         raise InputError(
             "out of memory on a single image: lower the detector's image size, or use the CPU"

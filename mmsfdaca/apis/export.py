@@ -2,11 +2,13 @@
 
 from mmsfdaca.apis.running import config_mistakes
 from mmsfdaca.checkpoint import files_of
+from mmsfdaca.compat.devices import using_device
 from mmsfdaca.config import config_files, load_config
 from mmsfdaca.detectors import load_detector, load_trained
 from mmsfdaca.files import PathLike, owning, protect_inputs, refuse_to_overwrite
 
 
+@using_device('cpu')
 @config_mistakes()
 def export(
     checkpoint: PathLike,

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from mmsfdaca.apis.detector import Detections, detect, in_their_places
 from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, Inputs
-from mmsfdaca.apis.running import config_mistakes
+from mmsfdaca.apis.running import runs_a_model
 from mmsfdaca.coco import category_ids
 from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.detectors import open_detector
@@ -15,7 +15,7 @@ from mmsfdaca.files import PathLike, owning, protect_inputs, refuse_to_overwrite
 from mmsfdaca.report.pictures import SHOWN_SCORE, save_picture
 
 
-@config_mistakes()
+@runs_a_model
 def predict(
     config: PathLike,
     checkpoint: PathLike | None = None,
@@ -32,6 +32,7 @@ def predict(
     detector_options: dict | None = None,
     cfg_options: dict | None = None,
     overwrite: bool = False,
+    device: str | None = None,
 ) -> list[dict]:
     """Return the detections as COCO results, and write them to `out` if it is given."""
     if batch_size is not None and batch_size < 1:

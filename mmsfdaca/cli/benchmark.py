@@ -1,7 +1,7 @@
 import argparse
 import sys
 
-from mmsfdaca.cli.shared import ConfigOptions, add_cfg_options
+from mmsfdaca.cli.shared import ConfigOptions, add_cfg_options, add_device
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--classes', nargs='+', metavar='NAME', help="only these of the detector's classes occur")
     add('--iters', type=int, metavar='N', help="every row's steps, in the scenario's epochs")
     add_cfg_options(parser)
+    add_device(parser)
     add(
         '--source-options',
         nargs='+',

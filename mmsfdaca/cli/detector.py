@@ -2,7 +2,7 @@
 
 import argparse
 
-from mmsfdaca.cli.shared import ConfigOptions, add_cfg_options, add_overwrite
+from mmsfdaca.cli.shared import ConfigOptions, add_cfg_options, add_device, add_overwrite
 
 USAGE = '%(prog)s DETECTOR [WEIGHTS] IMAGES --out OUT [options]'
 
@@ -32,4 +32,5 @@ def add_detector_and_images(parser: argparse.ArgumentParser) -> None:
     add('--fps', type=float, help='frames to take from each second of video (default: 2)')
     add('--max-frames', type=int, help='the most frames to take in all (default: 5000)')
     add_cfg_options(parser)
+    add_device(parser)
     add_overwrite(parser)

@@ -122,7 +122,7 @@ class _Pass(ExternalPass):
         stages = [getattr(self.network, name, self.network) for name in ('rpn', 'roi_heads')]
         with self._at_the_size_of(images), in_training_mode(self.network, *stages):
             own = [dict(boxes=boxes, labels=labels) for boxes, labels in targets]
-            return sum(self.network(list(images / 255), own).values())
+            return torch.stack(list(self.network(list(images / 255), own).values())).sum()
 
     @contextmanager
     def _at_the_size_of(self, images: Tensor) -> Iterator[None]:

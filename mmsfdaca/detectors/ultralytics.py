@@ -202,7 +202,7 @@ def _read(path: PathLike) -> tuple[Any, dict]:
         )
     for layer in network.modules():
         if 'forward' in vars(layer):  # a fused layer's own method, which loading does not look up
-            layer.forward = layer.forward_fuse
+            vars(layer)['forward'] = layer.forward_fuse
         if isinstance(layer, nn.Upsample):
             vars(layer).setdefault('recompute_scale_factor', None)  # older than torch 1.11
     return network, dict(checkpoint.get('train_args') or {})

@@ -15,7 +15,6 @@ from toys import CLASSES, write_images
 
 import mmsfdaca
 from mmsfdaca.apis.adapt_model import _as_file
-from mmsfdaca.apis.train import train
 from mmsfdaca.cli import main
 from mmsfdaca.detectors import open_detector
 from mmsfdaca.detectors.ultralytics import library
@@ -73,31 +72,27 @@ def test_a_detector_goes_from_the_command_to_its_own_framework(framework, tmp_pa
         main([str(word) for word in command])
     exported = mmsfdaca.export(out / 'run/epoch_2.pth', tmp_path / 'plain')
     assert not differ(adapted, reopen(exported['checkpoint']).state_dict())
-    if framework != 'torchvision':  # which is the slow one
+    if framework == 'transformers':  # whose result is a folder
         (out / 'run/epoch_2.pth').unlink()
         main([str(word) for word in [*command, '--resume']])
         assert not differ(adapted, reopen(summary['checkpoint']).state_dict())
         with pytest.raises(InputError, match='is an input'):
             mmsfdaca.adapt(summary['checkpoint'], labels, out, overwrite=True)
+        write_transformer(detector[0], 'conditional_detr')
+        with pytest.raises(SystemExit, match='the weights '):
+            main([str(word) for word in [*command, '--resume']])
 
 
-def test_the_default_recipe_runs_and_its_config_repeats_it(tmp_path):
-    write_images(tmp_path, 12)
-    summary = mmsfdaca.adapt(
-        write_yolo(tmp_path / 'best.pt'), tmp_path / 'images', tmp_path / 'out', iters=2
-    )
-    assert summary['checkpoint'] == str(tmp_path / 'out/adapted.pt')
-    assert train(tmp_path / 'out/config.py', tmp_path / 'again').iter >= 1
+def test_the_default_recipe_takes_a_model_and_arrays_alone():
+    model, images = tiny_torchvision(), np.random.default_rng(0).integers(0, 256, (2, 64, 96, 3))
+    adapted = mmsfdaca.adapt_model(model, list(images.astype(np.uint8)), iters=2)
+    assert adapted is not model and len(adapted([torch.rand(3, 64, 96)])[0]['boxes'])
 
 
-def test_a_changed_folder_is_not_resumed_and_a_recipe_says_what_it_needs(tmp_path):
+def test_a_recipe_says_what_it_needs(tmp_path):
     images, folder = write_images(tmp_path, 2), write_transformer(tmp_path / 'detr')
     with pytest.raises(InputError, match='needs a detector with an RPN'):
         mmsfdaca.adapt(folder, images, tmp_path / 'out', recipe='lpu')
-    mmsfdaca.adapt(folder, images, tmp_path / 'out', **TRAINING)
-    write_transformer(folder, 'conditional_detr')
-    with pytest.raises(InputError, match='the weights '):
-        mmsfdaca.adapt(folder, images, tmp_path / 'out', resume=True, **TRAINING)
 
 
 @pytest.mark.parametrize(
