@@ -147,10 +147,13 @@ def tiny_torchvision(family='fcos'):
         head = detection.faster_rcnn.TwoMLPHead(32 * 7 * 7, 16)
         few = dict(rpn_post_nms_top_n_train=20, box_head=head)
         scorer = detection.faster_rcnn.FastRCNNPredictor(16, 3)
+        for layer in (head.fc6, head.fc7, scorer.cls_score):
+            nn.init.kaiming_normal_(layer.weight)  # or every box has the same score
         few |= dict(rpn_post_nms_top_n_test=100, rpn_nms_thresh=1, box_nms_thresh=1)  # no near ties
         network = detection.FasterRCNN(
             trunk, rpn_anchor_generator=anchors, box_predictor=scorer, **few, **sizes
         )
+        network.eval()([torch.rand(3, 64, 96)])  # RoI pooling keeps the first stride it sees
     else:
         network = dict(fcos=detection.FCOS, retinanet=detection.RetinaNet)[family](
             trunk, 3, **dense
