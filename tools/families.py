@@ -16,6 +16,7 @@ import mmsfdaca  # isort: skip  (lets mmdet import on mmcv-lite)
 import numpy as np
 import torch
 from mmdet.apis import inference_detector, init_detector
+from mmdet.models.backbones.trident_resnet import TridentConv
 from mmengine.dataset import Compose
 from mmengine.utils import get_installed_path
 from PIL import Image
@@ -252,6 +253,9 @@ def write_weights(config: dict, image: Path, path: Path) -> None:
     for name, weight in detector.state_dict().items():
         for end in filter(name.endswith, FILLED):
             weight.fill_(FILLED[end])
+    for layer in detector.modules():
+        if isinstance(layer, TridentConv):  # built on uninitialised memory
+            torch.nn.init.kaiming_normal_(layer.weight)
     if hasattr(rpn := getattr(detector, 'rpn_head', None), 'init_proposal_bboxes'):
         rpn.init_weights()
     for layer in batch_norms(detector):
