@@ -1,7 +1,7 @@
 """The error that commands show as one line, with no traceback."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class InputError(ValueError):
@@ -13,6 +13,14 @@ def some_of(names: Iterable[object], limit: int = 5) -> str:
     texts = [str(name) for name in names]
     rest = f' and {len(texts) - limit} more' if len(texts) > limit else ''
     return ', '.join(texts[:limit]) + rest
+
+
+def one_of(choices: Collection[str], name: str, value: str) -> str:
+    """The value of the option `name`, unless it is none of its choices."""
+    if value not in choices:
+        *others, last = map(repr, choices)
+        raise InputError(f'{name} must be {", ".join(others)} or {last}, not {value!r}')
+    return value
 
 
 def one_line(text: str) -> str:

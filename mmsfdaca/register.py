@@ -10,5 +10,4 @@ for name in ('transforms', 'detectors', 'models', 'engine', 'methods'):
 
 for name in ('labeled', 'loading', 'unlabeled'):
     import_module(f'mmsfdaca.datasets.{name}')
-for name in ('dump', 'metrics'):
-    import_module(f'mmsfdaca.evaluation.{name}')
+import_module('mmsfdaca.evaluation.metrics')

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from types import ModuleType
 
@@ -41,13 +42,12 @@ def benchmark(
     A run that fails stops no other, and is listed under the summary's `failures`.
     """
     names, given, rows = _texts(scenarios), _texts(checkpoints), expand(_texts(recipes))
-    check_arguments(names, given, rows, seeds, iters, curve, pictures, jobs)
+    numbers = dict(iters=iters, curve=curve, pictures=pictures, jobs=jobs)
+    check_arguments(names, given, rows, seeds, numbers)
     quiet_logs()
     options = (cfg_options or {}) | (dict(only_classes=classes) if classes else {})
     settings = Settings(iters, curve, options, source_options or {})
-    chosen = [
-        Scenario(name, settings, given[at] if given else None) for at, name in enumerate(names)
-    ]
+    chosen = [Scenario(name, settings, path) for name, path in zip_longest(names, given)]
     runs = [run for scenario in chosen for row in rows for run in scenario.runs(row, seeds)]
     sources: list[Run] = list(dict.fromkeys(run.source for run in runs if run.source))
     check_parts(runs)

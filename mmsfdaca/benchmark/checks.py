@@ -13,14 +13,7 @@ from mmsfdaca.files import protect_inputs
 
 
 def check_arguments(
-    scenarios: list[str],
-    checkpoints: list[str],
-    rows: list[str],
-    seeds: Sequence[int],
-    iters: int | None,
-    curve: int | None,
-    pictures: int,
-    jobs: int | None,
+    scenarios: list, checkpoints: list, rows: list, seeds: Sequence[int], numbers: dict
 ) -> None:
     if not (scenarios and rows and seeds):
         raise InputError('a benchmark needs at least one scenario, one recipe and one seed')
@@ -28,8 +21,7 @@ def check_arguments(
         raise InputError(f'a scenario is named twice: {some_of(scenarios, 20)}')
     if checkpoints and len(checkpoints) != len(scenarios):
         raise InputError(f'--checkpoints takes one file for each of: {some_of(scenarios, 20)}')
-    numbers = dict(iters=iters, curve=curve, pictures=pictures, jobs=jobs, seeds=min(seeds))
-    for name, number in numbers.items():
+    for name, number in dict(numbers, seeds=min(seeds)).items():
         least = 1 if name in ('iters', 'curve') else 0
         if number is not None and number < least:
             raise InputError(f'--{name} must be at least {least}, not {number}')
@@ -39,9 +31,7 @@ def check_parts(runs: Sequence[Run]) -> None:
     """A misspelt term or hook would otherwise show only after the source model is trained."""
     for run in runs:
         model = run.config['model']
-        parts = [
-            (MODELS, part) for part in (model.get('labeler'), *model.get('terms', {}).values())
-        ]
+        parts = [(MODELS, one) for one in (model.get('labeler'), *model.get('terms', {}).values())]
         parts += [(HOOKS, hook) for hook in run.config.get('custom_hooks') or ()]
         for registry, part in parts:
             kind = part.get('type') if isinstance(part, dict) else None

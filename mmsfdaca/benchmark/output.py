@@ -12,7 +12,8 @@ from mmsfdaca.benchmark.worker import PREDICTIONS
 from mmsfdaca.engine.curve import CURVE, spread_over
 from mmsfdaca.errors import one_line
 from mmsfdaca.files import read_json, write_json
-from mmsfdaca.report.figures import before_and_after, plot_progress
+from mmsfdaca.report.curves import plot_progress
+from mmsfdaca.report.pictures import before_and_after
 from mmsfdaca.report.tables import write_tables
 
 SUMMARY = 'summary.json'

@@ -34,9 +34,8 @@ class Run:
 
     @property
     def name(self) -> str:
-        return f'{self.scenario}, {self.label}' + (
-            '' if self.seed is None else f', seed {self.seed}'
-        )
+        seed = '' if self.seed is None else f', seed {self.seed}'
+        return f'{self.scenario}, {self.label}{seed}'
 
     @property
     def result(self) -> dict | None:

@@ -23,7 +23,8 @@ TRAINING = (*SCHEDULE, 'train_dataloader', 'source_dataset')
 NOT_FOR_THE_SOURCE = ('train_dataloader.batch_size', 'default_hooks', 'randomness')
 VALIDATION = ('val_cfg', 'val_dataloader', 'val_evaluator')
 TESTING = ('test_cfg', 'test_dataloader', 'test_evaluator')
-OWN_KEYS = ('detector_config', 'only_classes')  # a scenario's, which no run has
+NOT_DERIVED = (*TESTING, 'data_root', 'note')  # what a scenario adds to a run of `adapt`
+OWN_KEYS = ('detector_config', 'only_classes')  # keys of a scenario that no run's config gets
 
 
 @dataclass(frozen=True)
@@ -70,25 +71,23 @@ class Scenario:
             config = _without(self._configured(untrained, options), *TRAINING)
             return [self._from_source(Run(self.name, row, None, config, read=self.read))]
         twin = rows.shipped('oracle', self.name) if kind == 'oracle' else None
-        recipe: dict = {}
-        read = []
+        approximate, read = False, []
         if kind == 'oracle':
             config = load_config(twin) if twin else rows.fine_tuning(self.name, self.config)
         else:
             config = rows.adaptation(kind, self.name, self._apply)
             if not rows.is_ablation(kind):
                 recipe = load_config(path := find_recipe(kind))
-                read = config_files(path, recipe)
+                approximate, read = bool(recipe.get('approximate')), config_files(path, recipe)
         config = self._with_curve(self._configured(self._with_length(config), options, 'load_from'))
         seeded = {seed: with_options(config, {'randomness.seed': seed}) for seed in seeds}
-        about = bool(recipe.get('approximate')), [*self.read, *read]
-        runs = [Run(self.name, row, seed, seeded[seed], *about) for seed in seeded]
+        runs = [Run(self.name, row, *one, approximate, self.read + read) for one in seeded.items()]
         return runs if twin else [self._from_source(run) for run in runs]
 
     def _apply(self, recipe: dict) -> dict:
         if not self.config['detector_config']:
             return join(self.config, recipe)
-        source, images = self._as_a_user_has_it
+        source, images = self._detector_and_images
         run = derive_run(source, images, recipe, self.settings.iters)
         # Tested through the detector's own pipeline, as `adapt --val` tests it.
         *steps, pack = source.pipeline()
@@ -96,13 +95,11 @@ class Scenario:
             'test_dataloader.dataset.pipeline': [*steps, dict(type='LoadAnnotations'), pack],
             'test_dataloader.dataset.metainfo': dict(classes=source.classes),
         }
-        kept = {
-            key: self.config[key] for key in (*TESTING, 'data_root', 'note') if key in self.config
-        }
+        kept = {key: self.config[key] for key in NOT_DERIVED if key in self.config}
         return with_options(run | kept, testing)
 
     @cached_property
-    def _as_a_user_has_it(self) -> tuple[SavedDetector, UnlabeledDataset]:
+    def _detector_and_images(self) -> tuple[SavedDetector, UnlabeledDataset]:
         path = Path(self.config.get('data_root') or '', self.config['detector_config'])
         sys.path.append(str(path.parent.absolute()))  # its custom_imports may lie beside it
         users_config = load_config(path)
@@ -150,9 +147,8 @@ class Scenario:
 def _load(path: PathLike, options: dict) -> dict:
     """The scenario, with those of the options that say where its data and its detector are."""
     if not Path(path).is_file():
-        raise InputError(
-            f'{path} is no file and no shipped scenario ({", ".join(scenario_names())})'
-        )
+        known = ', '.join(scenario_names())
+        raise InputError(f'{path} is no file and no shipped scenario ({known})')
     config = dict.fromkeys(OWN_KEYS) | load_config(path)
     keys = (*OWN_KEYS, 'data_root', 'train_dataloader.dataset.images')
     config = with_options(config, {key: options[key] for key in keys if key in options})

@@ -1,4 +1,4 @@
-"""The runs' figures, over seeds, beside the published ones."""
+"""The runs' metrics, over seeds, beside the published ones."""
 
 import csv
 import statistics
@@ -11,7 +11,7 @@ from mmsfdaca.config import shipped_configs
 
 
 def published() -> dict[tuple[str, str], dict[str, float]]:
-    """The SF-DACA paper's figures, by scenario and row."""
+    """The SF-DACA paper's results, by scenario and row."""
     with (shipped_configs() / 'published.csv').open(encoding='utf-8', newline='') as file:
         return {
             (line['scenario'], line['recipe']): {
@@ -39,7 +39,7 @@ def summarise(sources: Sequence[Run], runs: Sequence[Run], settings: Settings) -
 
 
 def _notes(run: Run) -> Iterator[str]:
-    """What a reader must know to take the run's figures rightly."""
+    """The notes under a table: the scenario's own, and any warning, early stop or choice."""
     result = run.result or {}
     yield from filter(None, [run.config.get('note')])
     yield from (f'Warning: {text}.' for text in result.get('warnings', ()))

@@ -1,6 +1,7 @@
 """Doing one run. Its folder holds its config beforehand, and its result or its error afterwards."""
 
 import logging
+import math
 import time
 import traceback
 from logging.handlers import BufferingHandler
@@ -25,7 +26,7 @@ ADAPTED = 'adapted.pth'
 
 def attempt(folder: Path) -> None:
     try:
-        # A killed command's runs may still be going.
+        # Locked, since a killed benchmark may have left this run's process alive.
         with owning(folder), using_device(), config_mistakes():
             write_json(folder / RESULT, _train_and_test(folder), indent=1)
     except Exception as error:  # whatever it is, the other runs go on
@@ -65,26 +66,19 @@ def _train(config: dict, folder: Path) -> dict:
 
 
 def _test(config: dict, checkpoint: Path, folder: Path) -> dict:
-    """The scenario's own figures and COCO mAP, with the warnings that came with them."""
-    metrics = config['test_evaluator']
-    metrics = [metrics] if isinstance(metrics, dict) else list(metrics)
-    if ap := next((one for one in nested_dicts(metrics) if one.get('type') == 'APMetric'), None):
+    """The scenario's own metrics and COCO mAP, with the warnings that came with them."""
+    own = config['test_evaluator']
+    config['test_evaluator'] = evaluators = [own] if isinstance(own, dict) else list(own)
+    if ap := next((one for one in nested_dicts(own) if one.get('type') == 'APMetric'), None):
         same_boxes = {key: ap.get(key) for key in ('ann_file', 'classes', 'class_map')}
-        metrics.append(dict(type='CocoAPMetric', **same_boxes))
-    runner = build_tester(
-        dict(config, test_evaluator=metrics), checkpoint, out=folder / PREDICTIONS
-    )
+        evaluators.append(dict(type='CocoAPMetric', **same_boxes))
+    runner = build_tester(config, checkpoint, out=folder / PREDICTIONS)
     (log := BufferingHandler(capacity=10_000)).setLevel(logging.WARNING)
     runner.logger.addHandler(log)
-    figures = {
-        key: float(value) for key, value in runner.test().items() if abs(value) < float('inf')
-    }
-    return dict(
-        figures=figures, warnings=list(dict.fromkeys(one.getMessage() for one in log.buffer))
-    )
+    metrics = {key: float(value) for key, value in runner.test().items() if math.isfinite(value)}
+    warnings = dict.fromkeys(record.getMessage() for record in log.buffer)
+    return dict(figures=metrics, warnings=list(warnings))
 
 
 def _device() -> str:
-    if on_gpu():
-        return torch.cuda.get_device_name()
-    return f'{torch.get_num_threads()} CPU thread(s)'
+    return torch.cuda.get_device_name() if on_gpu() else f'{torch.get_num_threads()} CPU thread(s)'

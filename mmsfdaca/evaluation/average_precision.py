@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmsfdaca.errors import InputError, some_of
+from mmsfdaca.errors import InputError, one_of, some_of
 from mmsfdaca.evaluation.eval_set import EvalSet
 from mmsfdaca.evaluation.matching import HitRule, match
 from mmsfdaca.evaluation.measure import Measure, Metrics
@@ -28,10 +28,7 @@ class APOptions:
     def __post_init__(self) -> None:
         if self.iou is not None and not 0 < self.iou <= 1:
             raise InputError(f'the IoU threshold must be above 0 and at most 1, not {self.iou}')
-        if self.interpolation not in RECALLS:
-            raise InputError(
-                f'interpolation must be one of {some_of(RECALLS)}, not {self.interpolation!r}'
-            )
+        one_of(RECALLS, 'interpolation', self.interpolation)
 
     @property
     def rule(self) -> HitRule:
@@ -84,12 +81,9 @@ class AveragePrecision(Measure):
         return {f'{self.prefix}mAP': f'{self.options.interpolation}, {hit}, in percent'}
 
     def warnings(self) -> list[str]:
-        eval_set = self.eval_set
-        silent = np.setdiff1d(eval_set.truth.labels, eval_set.predictions.labels)
-        if not len(silent):
-            return []
-        names = some_of(eval_set.classes[label] for label in silent)
-        return [f'never predicted, and so counted in the mean with AP 0: {names}']
+        silent = np.setdiff1d(self.eval_set.truth.labels, self.eval_set.predictions.labels)
+        names = some_of(self.eval_set.classes[label] for label in silent)
+        return [f'never predicted, and so counted in the mean with AP 0: {names}'] if names else []
 
     def _area(self, recall: np.ndarray, precision: np.ndarray) -> float:
         recalls = RECALLS[self.options.interpolation]

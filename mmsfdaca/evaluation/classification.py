@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmsfdaca.errors import InputError, some_of
+from mmsfdaca.errors import InputError, one_of, some_of
 from mmsfdaca.evaluation.eval_set import EvalSet
 from mmsfdaca.evaluation.groups import GROUP_FIELDS, Groups, group_images
 from mmsfdaca.evaluation.measure import Measure, Metrics, Sweep, ratio
@@ -17,8 +17,7 @@ class ClassificationOptions:
     group_by: str | None = None
 
     def __post_init__(self) -> None:
-        if self.per not in ('image', 'patient'):
-            raise InputError(f"per must be 'image' or 'patient', not {self.per!r}")
+        one_of(('image', 'patient'), 'per', self.per)
         if not np.isfinite(self.f1_threshold):
             raise InputError(f'the F1 threshold must be a finite score, not {self.f1_threshold}')
 
@@ -41,10 +40,8 @@ class Classification(Measure):
         super().__init__(eval_set)
         self.options = options
         self.cases = cases = options.cases(eval_set.images)
-        scores = np.full(len(cases), -np.inf)
-        np.maximum.at(
-            scores, cases.of_image[eval_set.predictions.images], eval_set.predictions.scores
-        )
+        scores, found = np.full(len(cases), -np.inf), eval_set.predictions
+        np.maximum.at(scores, cases.of_image[found.images], found.scores)
         order = np.argsort(-scores)
         self.sweep = Sweep(scores[order])
         self._positive = np.isin(order, cases.of_image[eval_set.truth.images])

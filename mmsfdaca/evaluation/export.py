@@ -27,9 +27,7 @@ def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence]) -
         replacing(path) as draft,
         draft.open('w', encoding='utf-8', errors='backslashreplace', newline='') as file,
     ):
-        writer = csv.writer(file)
-        writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row) for row in rows)
+        csv.writer(file).writerows(map(_cell, row) for row in (header, *rows))
 
 
 def _cell(value: object) -> object:

@@ -4,6 +4,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from mmdet.structures.bbox import get_box_tensor
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
-from mmsfdaca.coco import Annotations, Boxes, read_annotations
+from mmsfdaca.coco import Annotations, Boxes, as_results, category_ids, read_annotations
 from mmsfdaca.coco.results import locate_by_id, locate_by_name
 from mmsfdaca.errors import InputError, some_of
 from mmsfdaca.evaluation.average_precision import APOptions, AveragePrecision
@@ -22,8 +23,8 @@ from mmsfdaca.evaluation.eval_set import EvalSet, make_eval_set
 from mmsfdaca.evaluation.export import export_csv
 from mmsfdaca.evaluation.froc import FROC, RATES, FROCOptions
 from mmsfdaca.evaluation.measure import Measure
-from mmsfdaca.evaluation.summary import flat, metrics_of, protocol_of, warnings_of
-from mmsfdaca.files import PathLike
+from mmsfdaca.evaluation.summary import metrics_of, protocol_of, warnings_of
+from mmsfdaca.files import PathLike, write_json
 
 
 class BoxMetric(BaseMetric):
@@ -70,16 +71,16 @@ class BoxMetric(BaseMetric):
         eval_set = make_eval_set(annotations, predictions, self.classes, self.class_map, classes)
 
         measures = self.measures(eval_set)
-        metrics = metrics_of(measures)
         lines = [f'{name}: {text}' for name, text in protocol_of(measures).items()]
         if absent := np.setdiff1d(range(len(eval_set.classes)), eval_set.truth.labels).tolist():
-            lines.append(
-                f'no true box, so left out: {some_of(eval_set.classes[i] for i in absent)}'
-            )
+            names = some_of(eval_set.classes[label] for label in absent)
+            lines.append(f'no true box, so left out: {names}')
         print_log('; '.join(lines), 'current')
         for warning in warnings_of(measures):
             print_log(warning, 'current', logging.WARNING)
-        return flat(metrics)
+        # For loggers, `('AP', 'car')` becomes `AP_car`, and an undefined metric has no key.
+        metrics = metrics_of(measures)
+        return {'_'.join(key): value for key, value in metrics.items() if not np.isnan(value)}
 
 
 @METRICS.register_module()
@@ -150,6 +151,32 @@ class FROCMetric(BoxMetric):
         if self.csv_dir:
             export_csv(self.csv_dir, measures)
         return measures
+
+
+@METRICS.register_module()
+class DumpCocoResults(BaseMetric):
+    """Write the predictions as COCO results, which `mmsfdaca evaluate` reads.
+
+    With `ann_file`, they get that COCO file's category ids.
+    """
+
+    default_prefix = ''
+
+    def __init__(self, path: PathLike, ann_file: PathLike | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.path, self.ann_file = path, ann_file
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        for sample in data_samples:
+            found = sample['pred_instances']
+            columns = found['bboxes'].cpu(), found['scores'].cpu(), found['labels'].cpu()
+            name = sample.get('file_name') or Path(sample['img_path']).name
+            self.results.append((*columns, self.dataset_meta['classes'], sample['img_id'], name))
+
+    def compute_metrics(self, results: list[tuple]) -> dict:
+        ids = category_ids(self.ann_file, self.dataset_meta['classes']) if self.ann_file else None
+        write_json(self.path, [box for image in results for box in as_results(*image, ids)])
+        return {}
 
 
 def _boxes(instances: Mapping[str, Any], ignored: bool = False) -> Boxes:

@@ -41,14 +41,9 @@ def protocol_of(measures: Sequence[Measure]) -> dict[str, str]:
 
 def warnings_of(measures: Sequence[Measure]) -> list[str]:
     eval_set = measures[0].eval_set
-    # With no predictions the set's one warning says it all.
+    # With no predictions, the set's own warning makes the measures' warnings needless.
     own = [text for one in measures for text in one.warnings()] if len(eval_set.predictions) else []
     return list(dict.fromkeys(eval_set.warnings + own))
-
-
-def flat(metrics: Metrics) -> dict[str, float]:
-    """For loggers: `('AP', 'car')` becomes `AP_car`, and an undefined metric has no key."""
-    return {'_'.join(key): value for key, value in metrics.items() if not math.isnan(value)}
 
 
 def _run_summary(name: str, measures: Sequence[Measure], draws: dict) -> dict:

@@ -33,16 +33,13 @@ UNDEFINED = dict.fromkeys(['AP', 'coco_AP', 'center_AP'], 'no true box') | {'thr
 
 def print_summary(summary: dict) -> None:
     # Class and file names are the user's text: they must not be read as markup or emoji codes.
-    console, errors = (
-        Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-        for stderr in (False, True)
-    )
+    console = Console(markup=False, emoji=False, highlight=False)
+    errors = Console(stderr=True, markup=False, emoji=False, highlight=False)
     counts = ', '.join(f'{n:,} {name.replace("_", " ")}' for name, n in summary['counts'].items())
     console.print(counts, _table(summary), sep='\n')
     for name, text in summary['protocol'].items():
-        console.print(
-            f'{LABELS.get(name, name.capitalize()).split(" at ")[0]}: {text}', soft_wrap=True
-        )
+        label = LABELS.get(name, name.capitalize()).split(' at ')[0]
+        console.print(f'{label}: {text}', soft_wrap=True)
     for warning in summary['warnings']:
         errors.print(f'warning: {one_line(warning)}', style='yellow', soft_wrap=True)
 

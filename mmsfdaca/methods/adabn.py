@@ -1,6 +1,7 @@
 """AdaBN, and SF-UT's teacher: BatchNorm statistics that follow the target images."""
 
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 from mmdet.registry import MODELS
 from mmdet.utils import InstanceList
@@ -20,26 +21,20 @@ def require_batch_norm(detector: Detector, method: str) -> None:
 
 
 @MODELS.register_module()
+@dataclass(eq=False)
 class AdaBN(Term):
-    """Before the first step, give both networks the target's BatchNorm statistics. It has no loss.
+    """Before the first step, give both networks the target's BatchNorm statistics. Has no loss."""
 
-    Args:
-        max_images: How many images they are estimated on; fewer in a run that sees fewer.
-    """
+    max_images: int = 1400  # that they are estimated on; fewer in a run that sees fewer
 
     changes_networks = True
-
-    def __init__(self, max_images: int = 1400) -> None:
-        super().__init__()
-        self.max_images = max_images
 
     def setup(self, detector: Detector) -> None:
         require_batch_norm(detector, 'AdaBN')
 
     def prepare(self, model: SourceFreeDetector, images: TargetImages) -> None:
-        model.estimate_norm_statistics(
-            images, min(self.max_images, model.context.affordable_images)
-        )
+        count = min(self.max_images, model.context.affordable_images)
+        model.estimate_norm_statistics(images, count)
         for layer in (*model.student.norm_layers(), *model.teacher.norm_layers()):
             agree_across_ranks(*layer.buffers())
 

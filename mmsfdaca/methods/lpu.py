@@ -1,6 +1,7 @@
 """LPU (Chen et al., 2023), approximate: soft proposal training, without the contrastive term."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from mmdet.registry import MODELS
 from mmengine.structures import InstanceData
@@ -25,36 +26,23 @@ def near_doubtful_boxes(
 
 
 @MODELS.register_module()
+@dataclass(eq=False)
 class SoftProposalTraining(Term):
-    """Confident boxes train as usual; near doubtful ones, the student copies the teacher's classes.
+    """Confident boxes train as usual; near doubtful ones, the student copies the teacher."""
 
-    Args:
-        transforms: The student's view. They must leave every pixel in its place.
-        low_thr: A box is doubtful from this score up to the labeler's `score_thr`.
-        min_iou: How far one of the student's proposals must overlap such a box.
-        weight: Of the soft loss.
-    """
-
-    def __init__(
-        self,
-        transforms: Sequence[dict] = (),
-        low_thr: float = 0.1,
-        min_iou: float = 0.5,
-        weight: float = 1.0,
-    ) -> None:
-        super().__init__()
-        self.transforms = Chain(transforms)
-        if any(getattr(each, 'moves_pixels', True) for each in self.transforms.transforms):
-            raise InputError('SoftProposalTraining takes only transforms like StrongAugment')
-        self.low_thr = low_thr
-        self.min_iou = min_iou
-        self.weight = weight
+    transforms: Sequence[dict] = ()  # the student's view; they must leave every pixel in its place
+    low_thr: float = 0.1  # a box is doubtful from this score up to the labeler's `score_thr`
+    min_iou: float = 0.5  # how far one of the student's proposals must overlap such a box
+    weight: float = 1.0  # of the soft loss
 
     def setup(self, detector: Detector) -> None:
         require_roi_head(detector, 'LPU')
+        self.augment = Chain(self.transforms)
+        if any(getattr(each, 'moves_pixels', True) for each in self.augment.transforms):
+            raise InputError('SoftProposalTraining takes only transforms like StrongAugment')
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        view, labels = step.view.transformed(self.transforms, step.labels('teacher'))
+        view, labels = step.view.transformed(self.augment, step.labels('teacher'))
         teacher, student = step.run('teacher'), step.run('student', view)
         band = (self.low_thr, step.labeler(ScoreThreshold).score_thr)
         boxes = [

@@ -14,8 +14,8 @@ from mmsfdaca.detectors import Detector
 from mmsfdaca.detectors.modes import standing_in
 from mmsfdaca.errors import InputError
 from mmsfdaca.models import SourceFreeDetector, Step, TargetImages
+from mmsfdaca.models.labelers import FixedLabels
 from mmsfdaca.models.terms.context import agree_across_ranks
-from mmsfdaca.models.terms.fixed_labels import FixedLabels
 from mmsfdaca.models.terms.proposals import require_roi_head
 from mmsfdaca.models.terms.self_training import detection_loss
 
@@ -89,7 +89,7 @@ class SelfEntropyDescent(FixedLabels):
         self.score_thr = float(state)
 
     def _passable(self, model: SourceFreeDetector, images: TargetImages, count: int) -> list[float]:
-        """The thresholds that some box passes. Another would train nothing, yet might win."""
+        """The thresholds that some box passes: an untrained copy could have the least entropy."""
         scores = [self(Step(model, view), 'teacher')[0].scores for view in images.sample(count)]
         agree_across_ranks(highest := torch.cat([*scores, torch.zeros(1)]).max())
         return [cut for cut in self.thresholds if cut < highest] or self.thresholds[-1:]

@@ -1,5 +1,7 @@
 """SOAP (Xiong et al., 2021): consistency under a push towards the target's mean image."""
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from mmdet.registry import MODELS
@@ -33,34 +35,18 @@ def instance_loss(teacher: Tensor, student: Tensor) -> Tensor:
 
 
 @MODELS.register_module()
+@dataclass(eq=False)
 class PerturbationConsistency(Term):
-    """The student sees a perturbed image, and must match the teacher at three levels.
+    """The student sees a perturbed image, and must match the teacher at three levels."""
 
-    Args:
-        keep: The image's own share in the perturbed image.
-        category_weight: Of the cross-entropy with the teacher's class distribution.
-        image_weight: Of the adversarial loss on the last feature map.
-        instance_weight: Of the adversarial loss on RoI features.
-    """
-
-    domain: Tensor
-
-    def __init__(
-        self,
-        keep: float = 0.8,
-        category_weight: float = 0.1,
-        image_weight: float = 0.1,
-        instance_weight: float = 0.1,
-    ) -> None:
-        super().__init__()
-        self.keep = keep
-        self.category_weight = category_weight
-        self.image_weight = image_weight
-        self.instance_weight = instance_weight
-        self.register_buffer('domain', torch.zeros(3, *MEAN_IMAGE_SIZE))
+    keep: float = 0.8  # the image's own share in the perturbed image
+    category_weight: float = 0.1  # of the cross-entropy with the teacher's class distribution
+    image_weight: float = 0.1  # of the adversarial loss on the last feature map
+    instance_weight: float = 0.1  # of the adversarial loss on RoI features
 
     def setup(self, detector: Detector) -> None:
         require_roi_head(detector, 'SOAP')
+        self.domain = nn.Buffer(torch.zeros(3, *MEAN_IMAGE_SIZE))
         self.image_critic = discriminator(
             nn.Conv2d(detector.box_head().channels, 64, 3, padding=1),
             nn.InstanceNorm2d(64),

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING
 from mmdet.utils import InstanceList
 from torch import Tensor, nn
 
-from mmsfdaca.checkpoint import NETWORKS
 from mmsfdaca.detectors import Detector
-from mmsfdaca.errors import InputError
-from mmsfdaca.models.images import TargetImages
-from mmsfdaca.models.run import RunContext, given
+from mmsfdaca.errors import one_of as one_of
+from mmsfdaca.models.run import RunContext, TargetImages, given
 from mmsfdaca.models.step import Step
 
 if TYPE_CHECKING:
@@ -17,9 +15,15 @@ if TYPE_CHECKING:
 
 
 class Part(nn.Module):
-    """A part owns its helpers, such as a discriminator. They are saved, and never exported."""
+    """A part owns its helpers, such as a discriminator. They are saved, and never exported.
+
+    One with many options can be a `dataclass(eq=False)`.
+    """
 
     changes_networks = False  # in `prepare`, which then comes before that of the other parts
+
+    def __post_init__(self) -> None:
+        super().__init__()
 
     def setup(self, detector: Detector) -> None:
         """Size any layers for this detector, or refuse it with an `InputError`."""
@@ -52,19 +56,9 @@ class Term(Part):
 class Labeler(Part):
     """Turns a network's predictions into pseudo-labels."""
 
-    # In an image, if it knows. The health guard does not take that many for an explosion.
+    # Pseudo-labels per image, if known. The health guard allows for that many detections.
     expected_boxes = 0.0
 
     def forward(self, step: Step, net: str) -> InstanceList:
         """Return, on the host, `bboxes`, `labels`, `scores` and `ignored` for each image."""
         raise NotImplementedError
-
-
-def one_of(choices: tuple[str, ...], name: str, value: str) -> str:
-    if value not in choices:
-        raise InputError(f'{name} must be {" or ".join(map(repr, choices))}, not {value!r}')
-    return value
-
-
-def network(name: str, value: str) -> str:
-    return one_of(NETWORKS, name, value)

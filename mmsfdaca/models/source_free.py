@@ -11,12 +11,12 @@ from mmdet.utils import InstanceList
 from mmengine.model import BaseDataPreprocessor, BaseModel
 from torch import Tensor, nn
 
+from mmsfdaca.checkpoint import NETWORKS
 from mmsfdaca.detectors import Detector, Pass, View, build_detector
 from mmsfdaca.detectors.precision import remembering_casts, trunk_dtype
-from mmsfdaca.errors import InputError
-from mmsfdaca.models.images import TargetImages
-from mmsfdaca.models.parts import InContext, Part, network, one_of
-from mmsfdaca.models.run import RunContext, given
+from mmsfdaca.errors import InputError, one_of
+from mmsfdaca.models.parts import InContext, Part
+from mmsfdaca.models.run import RunContext, TargetImages, given
 from mmsfdaca.models.step import Step
 
 NORM_BATCH_SIZE = 8  # single images would leave the differences between images out of the variance
@@ -57,7 +57,7 @@ class SourceFreeDetector(BaseModel):
         # This preprocessor only moves data; the detector's runs in each pass.
         super().__init__(BaseDataPreprocessor(non_blocking=True))
         self.norm = one_of(('frozen', 'live'), 'norm', norm)
-        self.output = network('output', output)
+        self.output = one_of(NETWORKS, 'output', output)
         self.precision = one_of(('auto', 'fp32', 'bf16'), 'precision', precision)
         self.classes = classes
         self.student = build_detector(detector, pad_value)
@@ -152,5 +152,5 @@ def _fill_both_networks(model: SourceFreeDetector, weights: dict, prefix: str, *
     for key, value in model.state_dict().items():
         if key.startswith(('labeler.', 'terms.')):
             weights[key] = value
-    for net in ('student', 'teacher'):
+    for net in NETWORKS:
         weights.update({f'{net}.{key}': value for key, value in plain.items()})

@@ -1,7 +1,8 @@
-"""PR, FROC and ROC curves of one run or several, on one figure."""
+"""Plots of one run or several: their PR, FROC and ROC curves, or their mAP during training."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import matplotlib
 import numpy as np
@@ -18,6 +19,7 @@ from mmsfdaca.files import SIGNATURE, PathLike, replacing
 
 # Names are the user's text, never formulas; and SVG keeps them as text that can be searched.
 STYLE: dict = {'text.parse_math': False, 'text.usetex': False, 'svg.fonttype': 'none'}
+STYLE |= {'axes.grid': True, 'grid.alpha': 0.25, 'legend.fontsize': 'small'}
 MOST_CLASSES_SHOWN = 9
 RECALL_GRID = np.linspace(0, 1, 501)
 
@@ -25,23 +27,37 @@ RECALL_GRID = np.linspace(0, 1, 501)
 def plot_curves(runs: Mapping[str, Sequence[Measure]], path: PathLike) -> None:
     """Draw a panel for each measure, with a line for each run. The suffix sets the format."""
     panels = list(zip(*runs.values()))
-    with matplotlib.rc_context(STYLE):
-        rows = math.ceil(len(panels) / 3)
-        columns = math.ceil(len(panels) / rows)
-        figure = Figure(figsize=(4.8 * columns, 4.2 * rows), layout='constrained')
+    rows = math.ceil(len(panels) / 3)
+    columns = math.ceil(len(panels) / rows)
+    with _saved_figure(path, 4.8 * columns, 4.2 * rows) as figure:
         for number, measures in enumerate(panels, 1):
-            axes = figure.add_subplot(rows, columns, number)
+            axes = figure.add_subplot(rows, columns, number, ylim=(0, 1.02))
             lines = [
                 line
                 for name, measure in zip(runs, measures)
                 for line in _draw(axes, name, measure, alone=len(runs) == 1)
             ]
-            axes.set_ylim(0, 1.02)
-            axes.grid(alpha=0.25)
             # Given outright, because matplotlib would hide a name that starts with `_`.
-            axes.legend(lines, [str(line.get_label()) for line in lines], fontsize='small')
-        with replacing(path) as draft:
-            figure.savefig(draft, dpi=150, metadata={'Creator': SIGNATURE})
+            axes.legend(lines, [str(line.get_label()) for line in lines])
+
+
+def plot_progress(rows: Mapping[str, Sequence[list[dict]]], path: PathLike, title: str) -> None:
+    """mAP against steps: a colour for each row, and a line for each of its seeds."""
+    with _saved_figure(path, 6.4, 4.2) as figure:
+        axes, legend = figure.subplots(), {}
+        for colour, (name, seeds) in enumerate(rows.items()):
+            for points in seeds:
+                steps, scores = zip(*((point['step'], point.get('mAP')) for point in points))
+                [legend[name]] = axes.plot(steps, scores, '.-', color=f'C{colour}')
+        axes.set(title=title, xlabel='Step', ylabel='mAP on part of the test set')
+        axes.legend(legend.values(), legend)
+
+
+@contextmanager
+def _saved_figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
+    with matplotlib.rc_context(STYLE), replacing(path) as draft:
+        yield (figure := Figure(figsize=(width, height), layout='constrained'))
+        figure.savefig(draft, dpi=150, metadata={'Creator': SIGNATURE})
 
 
 def _draw(axes: Axes, name: str, measure: Measure, alone: bool) -> list[Line2D]:

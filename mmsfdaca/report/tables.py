@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from tabulate import tabulate
 
@@ -11,7 +10,7 @@ from mmsfdaca.errors import one_line
 from mmsfdaca.evaluation.export import write_csv
 from mmsfdaca.files import write_text
 
-# Each figure's name, or the start of several, and its heading, in the order of the columns.
+# Each metric's name, or the start of several, and its heading, in the order of the columns.
 HEADINGS = {
     'AP_': '{}',
     'mAP': 'mAP',
@@ -27,12 +26,6 @@ LATEX = {
     **{'\\': r'\textbackslash{}', '^': r'\^{}', '~': r'\~{}', '|': r'\textbar{}'},
     **{'<': r'\textless{}', '>': r'\textgreater{}', '±': r'$\pm$'},
 }
-
-
-class Table(NamedTuple):
-    title: str
-    lines: list[list[str]]  # the first holds the headings
-    notes: list[str]
 
 
 def write_tables(summary: dict, folder: Path) -> None:
@@ -68,22 +61,23 @@ def _render(summary: dict, form: str, style: str, escape: Callable[[str], str]) 
     return '\n'.join(texts)
 
 
-def _tables(summary: dict) -> Iterator[Table]:
+def _tables(summary: dict) -> Iterator[tuple[str, list[list[str]], list[str]]]:
+    """Each table's title, its lines with the headings first, and its notes."""
     scenarios = summary['scenarios']
     for name, scenario in scenarios.items():
         rows = list(scenario['rows'].values())
-        yield Table(name, _detail(rows), [*_remarks(summary, rows), *scenario['notes']])
+        yield name, _detail(rows), [*_remarks(summary, rows), *scenario['notes']]
     if len(scenarios) > 1:
         rows = [row for scenario in scenarios.values() for row in scenario['rows'].values()]
         notes = dict.fromkeys(note for scenario in scenarios.values() for note in scenario['notes'])
-        for figure in ('mAP', 'coco_mAP'):
-            if any(figure in row['figures'] for row in rows):
-                lines, title = _overview(scenarios, figure), f'{HEADINGS[figure]} by scenario'
-                yield Table(title, lines, [*_remarks(summary, rows), *notes])
+        for metric in ('mAP', 'coco_mAP'):
+            if any(metric in row['figures'] for row in rows):
+                lines, title = _overview(scenarios, metric), f'{HEADINGS[metric]} by scenario'
+                yield title, lines, [*_remarks(summary, rows), *notes]
 
 
 def _detail(rows: list[dict]) -> list[list[str]]:
-    """One scenario. The paper's figures for a row, where it has any, go on the line below."""
+    """One scenario. The paper's results for a row, where it has any, go on the line below."""
     names = dict.fromkeys(name for row in rows for name in (*row['figures'], *row['published']))
     columns = {
         name: heading.format(name.removeprefix(start))
@@ -95,21 +89,21 @@ def _detail(rows: list[dict]) -> list[list[str]]:
     for row in rows:
         runs = f'{len(row["runs"])}' + (f', {row["failed"]} failed' if row['failed'] else '')
         steps = str(row['runs'][0].get('steps', '')) if row['runs'] else ''
-        figures = [_figure(row, name) for name in columns]
-        lines.append([row['label'], *figures, runs, steps, _duration(row['seconds'])])
+        metrics = [_cell(row, name) for name in columns]
+        lines.append([row['label'], *metrics, runs, steps, _duration(row['seconds'])])
         if row['published']:
             lines.append(["(paper's)", *(_paper(row, name) for name in columns), '', '', ''])
     return lines
 
 
-def _overview(scenarios: dict, figure: str) -> list[list[str]]:
+def _overview(scenarios: dict, metric: str) -> list[list[str]]:
     first = next(iter(scenarios.values()))['rows']
     columns = [['Recipe', *(row['label'] for row in first.values())]]
     for name, scenario in scenarios.items():
         rows = scenario['rows'].values()
-        columns.append([name, *(_figure(row, figure) + _shortfall(row) for row in rows)])
-        if any(figure in row['published'] for row in rows):
-            columns.append(["(paper's)", *(_paper(row, figure) for row in rows)])
+        columns.append([name, *(_cell(row, metric) + _shortfall(row) for row in rows)])
+        if any(metric in row['published'] for row in rows):
+            columns.append(["(paper's)", *(_paper(row, metric) for row in rows)])
     seconds = [[one['rows'][row]['seconds'] for one in scenarios.values()] for row in first]
     totals = [dict(mean=sum(s['mean'] for s in each)) if all(each) else None for each in seconds]
     return [list(line) for line in zip(*columns, ['Total time', *map(_duration, totals)])]
@@ -120,12 +114,12 @@ def _remarks(summary: dict, rows: list[dict]) -> Iterator[str]:
     if devices := sorted({run['device'] for row in rows for run in row['runs'] if 'steps' in run}):
         yield f"Time is one seed's preparation and training, on {', '.join(devices)}."
     if any(row['published'] for row in rows):
-        yield "The paper's figures are those that the SF-DACA paper prints, not measured here."
+        yield "The paper's results are those that the SF-DACA paper prints, not measured here."
     if summary['changes']:
         yield f'Changed from the configs: {", ".join(summary["changes"])}.'
 
 
-def _figure(row: dict, name: str) -> str:
+def _cell(row: dict, name: str) -> str:
     if not (value := row['figures'].get(name)):
         return '' if row['runs'] else 'failed'
     digits = 1 if 'AP' in name else 3
@@ -151,16 +145,9 @@ def _duration(seconds: dict | None) -> str:
 def _records(summary: dict) -> Iterator[list]:
     for scenario, content in summary['scenarios'].items():
         for row in content['rows'].values():
-            figures = row['figures'] | ({'seconds': row['seconds']} if row['seconds'] else {})
-            notes = [f'{row["failed"]} failed.'] if row['failed'] else []
-            for name, value in (figures or {'mAP': dict(mean='', std='', count=0)}).items():
+            metrics = row['figures'] | ({'seconds': row['seconds']} if row['seconds'] else {})
+            failures = [f'{row["failed"]} failed.'] if row['failed'] else []
+            notes = ' '.join(failures + content['notes'])
+            for name, value in (metrics or {'mAP': dict(mean='', std='', count=0)}).items():
                 measured = value['mean'], value['std'], value['count']
-                paper = row['published'].get(name)
-                yield [
-                    scenario,
-                    row['label'],
-                    name,
-                    *measured,
-                    paper,
-                    ' '.join(notes + content['notes']),
-                ]
+                yield [scenario, row['label'], name, *measured, row['published'].get(name), notes]

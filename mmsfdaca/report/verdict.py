@@ -2,7 +2,7 @@
 
 from mmsfdaca.errors import some_of
 
-MEASURES = {'mAP': 'mAP', 'coco_mAP': 'COCO mAP'}
+METRICS = {'mAP': 'mAP', 'coco_mAP': 'COCO mAP'}
 
 
 def verdict(summary: dict) -> list[str]:
@@ -13,9 +13,8 @@ def verdict(summary: dict) -> list[str]:
         if not (choice or unchanged):
             sentences[0] += f' The result is from step {steps["kept"]} of {steps["planned"]}.'
     if choice:
-        sentences.append(
-            f'Chosen without labels: {choice["winner"]}. {_sentence(choice["reason"])}'
-        )
+        reason = choice['reason'][:1].upper() + choice['reason'][1:].removesuffix('.')
+        sentences.append(f'Chosen without labels: {choice["winner"]}. {reason}.')
     if unchanged:
         sentences.append("The result is your source detector's weights, unchanged.")
     if val := summary['val']:
@@ -32,25 +31,21 @@ def warnings(summary: dict) -> list[str]:
     return [f'Warning: {text}.' for text in summary['warnings']]
 
 
-def _sentence(text: str) -> str:
-    return f'{text[:1].upper()}{text[1:].removesuffix(".")}.'
-
-
 def _score(val: dict) -> str:
-    return f'It scores {" and ".join(f"{name} {val[key]:.1f}" for key, name in MEASURES.items())}.'
+    return f'It scores {" and ".join(f"{name} {val[key]:.1f}" for key, name in METRICS.items())}.'
 
 
 def _comparison(val: dict) -> str:
     """A change counts only where its interval leaves out zero."""
     change = val['difference']
-    intervals = [change.get('intervals', {}).get(key) for key in MEASURES]
-    figures = '; '.join(
+    intervals = [change.get('intervals', {}).get(key) for key in METRICS]
+    metrics = '; '.join(
         f'{name} {val["against"][key]:.1f} before, {val[key]:.1f} after ({change[key]:+.1f}'
         + (f', 95% interval {interval[0]:+.1f} to {interval[1]:+.1f})' if interval else ')')
-        for (key, name), interval in zip(MEASURES.items(), intervals)
+        for (key, name), interval in zip(METRICS.items(), intervals)
     )
     if not all(intervals):
-        return f'No verdict, for want of an interval: {figures}.'
+        return f'No verdict, for want of an interval: {metrics}.'
     gained, lost = any(low > 0 for low, _ in intervals), any(high < 0 for _, high in intervals)
     outcomes = [['No clear change', 'It did harm'], ['It helped', 'A mixed result']]
-    return f'{outcomes[gained][lost]}: {figures}.'
+    return f'{outcomes[gained][lost]}: {metrics}.'

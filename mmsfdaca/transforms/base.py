@@ -20,14 +20,14 @@ def chance(prob: float) -> bool:
 
 
 class SceneTransform(BaseTransform):
-    """A transform written once, on tensors, for dataloader pipelines and for the device alike."""
+    """A dataclass of options that works on tensors, in dataloader pipelines and on the device."""
 
     moves_pixels = True
+    prob = 1.0  # how often it is applied
 
-    def __init__(self, prob: float = 1.0) -> None:
-        if not 0 <= prob <= 1:
-            raise InputError(f'{type(self).__name__}: prob must lie in [0, 1], not {prob}')
-        self.prob = prob
+    def __post_init__(self) -> None:
+        if not 0 <= self.prob <= 1:
+            raise InputError(f'{type(self).__name__}: prob must lie in [0, 1], not {self.prob}')
 
     @abstractmethod
     def apply(self, scene: Scene) -> Scene: ...

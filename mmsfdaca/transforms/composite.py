@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from mmdet.registry import TRANSFORMS
 
 from mmsfdaca.transforms import geometry, photometric
 from mmsfdaca.transforms.base import Chain, SceneTransform, chance
-from mmsfdaca.transforms.regions import checked_grid, grid_cells
+from mmsfdaca.transforms.regions import check_grid, grid_cells
 from mmsfdaca.transforms.scene import Scene
 
 
@@ -49,27 +50,22 @@ def daca_augment(scene: Scene) -> Scene:
 
 
 @TRANSFORMS.register_module()
+@dataclass(eq=False)
 class QuadComposite(SceneTransform):
     """Augment the input once per cell and tile the results (SF-DACA, Eq. 2).
 
     Each cell has the input's size, so a 2x2 output is twice as wide and high. A tile sits in its
     cell's top-left corner: a smaller one leaves filler of the input's mean, a larger one is cut.
-
-    Args:
-        grid: Rows and columns.
-        transforms: Any registered transforms, applied to each tile; None is the DACA chain.
-        prob: How often to apply the transform.
     """
 
-    def __init__(
-        self,
-        grid: Sequence[int] = (2, 2),
-        transforms: Sequence[dict | Callable] | None = None,
-        prob: float = 1.0,
-    ) -> None:
-        super().__init__(prob)
-        self.grid = checked_grid(grid)
-        self.augment = daca_augment if transforms is None else Chain(transforms)
+    grid: Sequence[int] = (2, 2)  # rows and columns
+    transforms: Sequence[dict | Callable] | None = None  # for each tile; None is the DACA chain
+    prob: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_grid(self.grid)
+        self.augment = daca_augment if self.transforms is None else Chain(self.transforms)
 
     def apply(self, scene: Scene) -> Scene:
         height, width = self.grid[0] * scene.height, self.grid[1] * scene.width

@@ -1,6 +1,7 @@
 """Changes of colour and texture on uint8 BGR images; nothing here moves a box."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -69,10 +70,8 @@ def gaussian_blur(image: Tensor, sigma: float) -> Tensor:
 def pixelate(image: Tensor, factor: float) -> Tensor:
     """Shrink and enlarge back, by nearest neighbour."""
     size, nearest = image.shape[1:], 'nearest-exact'  # plain 'nearest' would shift the picture
-    small = F.interpolate(
-        image[None], [max(1, round(side * factor)) for side in size], mode=nearest
-    )
-    return F.interpolate(small, size, mode=nearest)[0]
+    smaller = [max(1, round(side * factor)) for side in size]
+    return F.interpolate(F.interpolate(image[None], smaller, mode=nearest), size, mode=nearest)[0]
 
 
 def gain_and_offset(image: Tensor, gain: float, offset: float) -> Tensor:
@@ -92,35 +91,18 @@ def erase(image: Tensor, area: tuple[float, float], aspect: tuple[float, float])
 
 
 @TRANSFORMS.register_module()
+@dataclass(eq=False)
 class StrongAugment(SceneTransform):
-    """The standard strong view of teacher-student detectors: colour, grey, blur and erasing.
+    """The standard strong view of teacher-student detectors: colour, grey, blur and erasing."""
 
-    Args:
-        colour: How far brightness, contrast and saturation stray from 1 (4 times in 5).
-        hue: How far the hue turns with them, in turns.
-        grey_prob: How often the image loses its colour.
-        max_sigma: The widest Gaussian blur, in pixels (every other time).
-        erasing: Whether up to three rectangles are filled with noise.
-        prob: How often to apply the transform.
-    """
+    colour: float = 0.4  # how far brightness, contrast and saturation stray from 1 (4 times in 5)
+    hue: float = 0.1  # how far the hue turns with them, in turns
+    grey_prob: float = 0.2  # how often the image loses its colour
+    max_sigma: float = 2.0  # the widest Gaussian blur, in pixels (every other time)
+    erasing: bool = True  # whether up to three rectangles are filled with noise
+    prob: float = 1.0
 
     moves_pixels = False
-
-    def __init__(
-        self,
-        colour: float = 0.4,
-        hue: float = 0.1,
-        grey_prob: float = 0.2,
-        max_sigma: float = 2.0,
-        erasing: bool = True,
-        prob: float = 1.0,
-    ) -> None:
-        super().__init__(prob)
-        self.colour = colour
-        self.hue = hue
-        self.grey_prob = grey_prob
-        self.max_sigma = max_sigma
-        self.erasures = ERASURES if erasing else ()
 
     def apply(self, scene: Scene) -> Scene:
         image = scene.image
@@ -130,7 +112,7 @@ class StrongAugment(SceneTransform):
             image = grey(image)
         if self.max_sigma and chance(0.5):
             image = gaussian_blur(image, np.random.uniform(0.1, self.max_sigma))
-        for prob, area, aspect in self.erasures:
-            if chance(prob):
+        for prob, area, aspect in ERASURES:
+            if self.erasing and chance(prob):
                 image = erase(image, area, aspect)
         return Scene(image, scene.instances)

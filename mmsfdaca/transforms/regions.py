@@ -1,23 +1,23 @@
 """Choosing the image region where the detector is most confident."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from mmdet.registry import TRANSFORMS
 
-from mmsfdaca.errors import InputError
+from mmsfdaca.errors import InputError, one_of
 from mmsfdaca.transforms.base import SceneTransform
 from mmsfdaca.transforms.geometry import Window, crop
 from mmsfdaca.transforms.scene import Scene, select
 
 
-def checked_grid(grid: Sequence[int]) -> tuple[int, int]:
+def check_grid(grid: Sequence[int]) -> None:
     if len(grid) != 2 or not all(isinstance(count, int) and count > 0 for count in grid):
         raise InputError(f'grid must be (rows, columns), both whole and positive, not {grid}')
-    return grid[0], grid[1]
 
 
-def grid_cells(width: int, height: int, grid: tuple[int, int]) -> list[Window]:
+def grid_cells(width: int, height: int, grid: Sequence[int]) -> list[Window]:
     """The cells in DACA's order for ties: down the first column, up the second, and so on."""
     rows, columns = min(grid[0], height), min(grid[1], width)
     xs = [width * column // columns for column in range(columns + 1)]
@@ -37,32 +37,24 @@ def centred_in(boxes: np.ndarray, cells: Sequence[Window]) -> np.ndarray:
 
 
 @TRANSFORMS.register_module()
+@dataclass(eq=False)
 class RegionConfidenceCrop(SceneTransform):
     """Crop the grid cell whose boxes have the highest mean score (SF-DACA, Eq. 1).
 
     Without `gt_scores` every box counts 1 and ties fall at random. Ignored boxes have no vote.
-
-    Args:
-        score_thr: Boxes that do not score above this are dropped first.
-        grid: Rows and columns.
-        outsiders: What becomes of the visible part of a box centred in another cell: 'drop'
-            (the paper; it then trains as background), 'keep' or 'ignore'.
-        prob: How often to apply the transform.
     """
 
-    def __init__(
-        self,
-        score_thr: float = 0,
-        grid: Sequence[int] = (2, 2),
-        outsiders: str = 'drop',
-        prob: float = 1.0,
-    ) -> None:
-        super().__init__(prob)
-        if outsiders not in ('drop', 'keep', 'ignore'):
-            raise InputError(f"outsiders must be 'drop', 'keep' or 'ignore', not {outsiders!r}")
-        self.score_thr = score_thr
-        self.grid = checked_grid(grid)
-        self.outsiders = outsiders
+    score_thr: float = 0  # boxes that do not score above this are dropped first
+    grid: Sequence[int] = (2, 2)  # rows and columns
+    # What becomes of the visible part of a box centred in another cell: 'drop' (the paper; it
+    # then trains as background), 'keep' or 'ignore'.
+    outsiders: str = 'drop'
+    prob: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_grid(self.grid)
+        one_of(('drop', 'keep', 'ignore'), 'outsiders', self.outsiders)
 
     def apply(self, scene: Scene) -> Scene:
         instances, ignored = scene.instances, scene.instances.ignored.numpy()

@@ -1,4 +1,4 @@
-"""From results on disk to tables and pictures, with figures worked out by hand."""
+"""From results on disk to tables and pictures, with metrics worked out by hand."""
 
 import csv
 import json
@@ -9,8 +9,7 @@ from PIL import Image
 from mmsfdaca.benchmark.runs import Run
 from mmsfdaca.benchmark.scenario import Settings
 from mmsfdaca.benchmark.summary import summarise
-from mmsfdaca.report.figures import before_and_after
-from mmsfdaca.report.pictures import GREEN, RED
+from mmsfdaca.report.pictures import GREEN, RED, before_and_after
 from mmsfdaca.report.tables import write_tables
 
 

@@ -13,8 +13,7 @@ from mmengine.structures import InstanceData
 
 from mmsfdaca.apis.evaluate import evaluate
 from mmsfdaca.errors import InputError
-from mmsfdaca.evaluation.dump import DumpCocoResults
-from mmsfdaca.evaluation.metrics import APMetric, CenterInBoxMetric, FROCMetric
+from mmsfdaca.evaluation.metrics import APMetric, CenterInBoxMetric, DumpCocoResults, FROCMetric
 from mmsfdaca.files import read_json
 
 

@@ -10,9 +10,7 @@ from pytest import approx
 from torch import tensor
 
 from mmsfdaca.detectors import RoIs
-from mmsfdaca.methods import lpu, sed, soap
-from mmsfdaca.methods.asfod import alignment as asfod
-from mmsfdaca.methods.asfod import dropout_split
+from mmsfdaca.methods import asfod, lpu, sed, soap
 from mmsfdaca.methods.lods import alignment as lods
 from mmsfdaca.methods.lods import style_net
 from mmsfdaca.models.terms.adversarial import GradientReversal
@@ -130,14 +128,14 @@ def test_asfod_domain_loss(domain, squares, focal):
 def test_asfod_variance():
     probabilities = tensor([[[0.2, 0.8], [0.5, 0.5]], [[0.6, 0.4], [0.5, 0.5]]])
     deltas = tensor([[[0.0, 0], [0, 0]], [[2, 4], [9, 9]]])
-    variance = dropout_split.detection_variance(probabilities, deltas)
+    variance = asfod.detection_variance(probabilities, deltas)
     assert variance.item() == approx((0.04 + 0.04) * (1 + 4))
 
 
 def test_asfod_takes_high_variance_for_source_like_and_leaves_no_half_empty():
     indices, variances = tensor([7, 8, 9, 5, 6]), tensor([1.0, 4, 9, 2, 3])
-    assert dropout_split.split(indices, variances, 0.4) == ([9, 8], [6, 5, 7])
-    assert dropout_split.split(indices[:2], variances[:2], 0.2) == ([8], [7])
+    assert asfod.split(indices, variances, 0.4) == ([9, 8], [6, 5, 7])
+    assert asfod.split(indices[:2], variances[:2], 0.2) == ([8], [7])
 
 
 def detections(*rows):

@@ -13,7 +13,7 @@ from toys import tiny_detector
 
 from mmsfdaca.detectors.modes import batch_norms
 from mmsfdaca.engine.schedules import ScaledWarmUp, scaled_ema
-from mmsfdaca.methods.asfod.dropout_split import dropout_variance
+from mmsfdaca.methods.asfod import dropout_variance
 from mmsfdaca.methods.lods.style_net import StyleNet
 from mmsfdaca.models import SourceFreeDetector, Step, View
 from mmsfdaca.transforms import Scene

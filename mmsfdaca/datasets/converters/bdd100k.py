@@ -9,7 +9,7 @@ from mmsfdaca.datasets.converters.layout import files_under, find, find_if_there
 from mmsfdaca.datasets.converters.plan import Box, Labels, Plan, Sample
 from mmsfdaca.datasets.converters.text import number, parsing
 from mmsfdaca.datasets.progress import with_progress
-from mmsfdaca.errors import InputError
+from mmsfdaca.errors import InputError, one_of
 from mmsfdaca.files import read_json
 
 ANY = 'any'
@@ -39,8 +39,7 @@ def plan(
     times = _chosen(time_of_day, TIMES_OF_DAY, 'time of day')
     weathers = _chosen(weather, WEATHERS, 'weather')
     release = release or _release_at(raw_dir, splits[0])
-    if release not in _LABEL_PATTERNS:
-        raise InputError(f'the release must be 2018 or det_20, not {release!r}')
+    one_of(_LABEL_PATTERNS, 'the release', release)
     places = {
         split: (_find_images(raw_dir, split), _find_labels(raw_dir, split, [release]))
         for split in splits
@@ -80,8 +79,7 @@ def labels_of(frame: dict[str, Any]) -> Labels:
 def _chosen(values: Sequence[str], allowed: Sequence[str], what: str) -> list[str]:
     """The values in a fixed order, or none if any will do."""
     for value in values:
-        if value not in (*allowed, ANY):
-            raise InputError(f'the {what} must be {", ".join(allowed)} or {ANY}, not {value!r}')
+        one_of((*allowed, ANY), f'the {what}', value)
     return [] if ANY in values else [value for value in allowed if value in values]
 
 

@@ -23,15 +23,10 @@ _NAMES = dict(zip((24, 25, 26, 27, 28, 31, 32, 33), CLASSES)) | {29: 'caravan', 
 
 
 def plan(raw_dir: Path, polygons: bool = False, splits: Sequence[str] = SPLITS) -> Plan:
-    found = {
-        split: pair_up(
-            find(raw_dir, f'leftImg8bit/{split}'),
-            '_leftImg8bit.png',
-            find(raw_dir, f'gtFine/{split}'),
-            polygons,
-        )
-        for split in splits
-    }
+    found = {}
+    for split in splits:
+        images, labels = find(raw_dir, f'leftImg8bit/{split}'), find(raw_dir, f'gtFine/{split}')
+        found[split] = pair_up(images, '_leftImg8bit.png', labels, polygons)
     return Plan('cityscapes', CLASSES, found, published())
 
 
@@ -85,9 +80,7 @@ def read_polygons(path: Path, size: Size) -> Labels:
         for item in content['objects']:
             name = item['label'].removesuffix('group')
             if name in _NAMES.values() and not item.get('deleted'):
-                box = Box.around(name, item['polygon'])
+                box, crowd = Box.around(name, item['polygon']), name != item['label']
                 # The points are pixels, so the box ends on the far side of the last one.
-                boxes.append(
-                    box._replace(x2=box.x2 + 1, y2=box.y2 + 1, crowd=name != item['label'])
-                )
+                boxes.append(box._replace(x2=box.x2 + 1, y2=box.y2 + 1, crowd=crowd))
         return Labels(boxes, drawn_on=(content['imgWidth'], content['imgHeight']))

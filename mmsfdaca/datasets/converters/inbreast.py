@@ -37,7 +37,7 @@ def plan(raw_dir: Path, labels: Path | None = None, val_share: float = 0.3, seed
 
 
 def _keeping_listed_train(listed: dict[str, list[Sample]]) -> dict[str, list[Sample]]:
-    """The VOC copy tests on its training images too, so `val` is whoever is not among those."""
+    """The VOC copy tests on its training images too, so `val` takes only the other patients."""
     train = listed.get('train', [])
     everything = [sample for samples in listed.values() for sample in samples]
     trained_on = set(map(person, train))

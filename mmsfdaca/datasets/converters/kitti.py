@@ -9,6 +9,7 @@ from mmsfdaca.datasets.converters.text import number, read_lines
 from mmsfdaca.errors import InputError
 
 _FIELDS = 15
+_PUBLISHED: dict = {'train': {'images': 7481, 'car': 'about 28,700'}}
 
 
 def plan(raw_dir: Path, vans: bool = False) -> Plan:
@@ -21,9 +22,7 @@ def plan(raw_dir: Path, vans: bool = False) -> Plan:
         Sample(images / f'{path.stem}.png', partial(read_labels, path, vans=vans))
         for path in label_files
     ]
-    return Plan(
-        'kitti', ['car'], {'train': samples}, {'train': {'images': 7481, 'car': 'about 28,700'}}
-    )
+    return Plan('kitti', ['car'], {'train': samples}, _PUBLISHED)
 
 
 def read_labels(path: Path, size: Size, vans: bool = False) -> Labels:

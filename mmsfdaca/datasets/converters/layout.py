@@ -13,13 +13,12 @@ _MAX_DEPTH = 3
 
 def find(root: Path, *patterns: str, hint: str = '') -> Path:
     """Like `find_if_there`, but say what was looked for and where if it is not."""
-    path = find_if_there(root, *patterns)
-    if path is None:
-        raise InputError(
-            f'looked for {" or ".join(patterns)} in {root} and up to {_MAX_DEPTH} folders below '
-            f'it, and found none{hint and "; "}{hint}'
-        )
-    return path
+    if path := find_if_there(root, *patterns):
+        return path
+    raise InputError(
+        f'looked for {" or ".join(patterns)} in {root} and up to {_MAX_DEPTH} folders below '
+        f'it, and found none{hint and "; "}{hint}'
+    )
 
 
 def find_if_there(root: Path, *patterns: str) -> Path | None:
@@ -47,8 +46,7 @@ def images_under(folder: Path) -> list[Path]:
 
 
 def require_files(paths: Iterable[Path], what: str) -> None:
-    missing = [path for path in paths if not path.is_file()]
-    if missing:
+    if missing := [path for path in paths if not path.is_file()]:
         raise InputError(f'looked for {what} and missed {len(missing)}: {some_of(missing, 3)}')
 
 

@@ -67,6 +67,5 @@ def _original_stem(path: Path) -> str:
 
 def _stem(path: Path) -> str:
     """Some tools name the labels of `a.jpg` `a.jpg.xml`."""
-    return endings(
-        Path(path.stem).stem if path.stem.lower().endswith(IMAGE_SUFFIXES) else path.stem
-    )[0]
+    stem = Path(path.stem).stem if path.stem.lower().endswith(IMAGE_SUFFIXES) else path.stem
+    return endings(stem)[0]

@@ -97,7 +97,10 @@ def _is_pose(label_files: Iterable[Path], has_yaml: bool) -> bool:
 
 
 def _fits_box(values: list[float], per_point: int) -> bool:
-    """Whether the points lie in the box that the first four values would be, unlike its size."""
+    """Whether the first four values are a box that holds the other points.
+
+    In an outline, the third and fourth values are a point too, so those must lie outside it.
+    """
     x, y, width, height, *rest = values
 
     def is_inside(across: float, down: float) -> bool:

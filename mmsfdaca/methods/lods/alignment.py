@@ -1,5 +1,7 @@
 """LODS's losses: the student on a restyled image must match the teacher's graphs."""
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from mmdet.registry import MODELS
@@ -59,37 +61,17 @@ def label_loss(learnt: Tensor, taught: Tensor, score_thr: float) -> Tensor:
 
 
 @MODELS.register_module()
+@dataclass(eq=False)
 class OverlookStyle(Term):
-    """The student sees an image with more of the target's style, and must match the teacher.
+    """The student sees an image with more of the target's style, and must match the teacher."""
 
-    Args:
-        strength: How much of the style is added, from 0 to 1.
-        score_thr: The teacher is sure of a proposal from this class probability up.
-        graph_weight: Of each of the two graph losses.
-        style_steps: How long the style net is trained; by default, as long as the detector.
-        style_batch: The crops in each of those steps.
-        style_crop: Their side, in pixels.
-        style_lr: Adam's rate for the style net.
-    """
-
-    def __init__(
-        self,
-        strength: float = 0.4,
-        score_thr: float = 0.8,
-        graph_weight: float = 0.1,
-        style_steps: int | None = None,
-        style_batch: int = 2,
-        style_crop: int = 128,
-        style_lr: float = 1e-3,
-    ) -> None:
-        super().__init__()
-        self.strength = strength
-        self.score_thr = score_thr
-        self.graph_weight = graph_weight
-        self.style_steps = style_steps
-        self.style_batch = style_batch
-        self.crop = RandomCrop(style_crop, pad_if_needed=True, padding_mode='edge')
-        self.style_lr = style_lr
+    strength: float = 0.4  # how much of the style is added, from 0 to 1
+    score_thr: float = 0.8  # the teacher is sure of a proposal from this class probability up
+    graph_weight: float = 0.1  # of each of the two graph losses
+    style_steps: int | None = None  # of the style net's training; by default, the detector's
+    style_batch: int = 2  # the crops in each of those steps
+    style_crop: int = 128  # their side, in pixels
+    style_lr: float = 1e-3  # Adam's rate for the style net
 
     def setup(self, detector: Detector) -> None:
         require_roi_head(detector, 'LODS')
@@ -99,13 +81,14 @@ class OverlookStyle(Term):
     def prepare(self, model: SourceFreeDetector, images: TargetImages) -> None:
         net = self.style_net
         net.start_from(model.teacher, mean_image(images, model.context.affordable_images))
+        crop = RandomCrop(self.style_crop, pad_if_needed=True, padding_mode='edge')
         turns = [
             (part, loss, torch.optim.Adam(part.parameters(), self.style_lr))
             for part, loss in ((net.decoder, net.decoder_loss), (net.mixers, net.mixer_loss))
         ]
         for _ in range(self.style_steps or model.context.steps):
             drawn = model.context.draw(self.style_batch).images
-            crops = torch.stack([self.crop(image) for image in drawn]).float()
+            crops = torch.stack([crop(image) for image in drawn]).float()
             for part, loss, optimiser in turns:
                 part.requires_grad_(True)
                 loss(crops).backward()

@@ -7,8 +7,8 @@ from mmengine.dist import broadcast, broadcast_object_list
 from torch import Tensor
 from torchvision.transforms.v2 import functional as TF
 
-from mmsfdaca.models.images import TargetImages
 from mmsfdaca.models.parts import InContext
+from mmsfdaca.models.run import TargetImages
 
 __all__ = ['MEAN_IMAGE_SIZE', 'InContext', 'agree_across_ranks', 'from_rank_0', 'mean_image']
 

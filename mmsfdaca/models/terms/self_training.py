@@ -1,4 +1,4 @@
-"""The basic loss term: the detector's own loss on pseudo-labels."""
+"""The basic loss terms: the detector's own loss on pseudo-labels, of images or of mosaics."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,13 @@ from mmdet.registry import MODELS
 from mmdet.utils import InstanceList
 from torch import Tensor
 
+from mmsfdaca.checkpoint import NETWORKS
 from mmsfdaca.detectors import Pass, View
-from mmsfdaca.models.parts import Term, network, one_of
+from mmsfdaca.errors import one_of
+from mmsfdaca.models.parts import Term
 from mmsfdaca.models.step import Step
-from mmsfdaca.transforms import Chain
+from mmsfdaca.transforms import Chain, Scene
+from mmsfdaca.transforms.mosaic import mosaic
 
 
 def detection_loss(student: Pass, labels: InstanceList, skip_empty: bool = True) -> Tensor:
@@ -40,7 +43,7 @@ class SelfTraining(Term):
         empty: str = 'skip',
     ) -> None:
         super().__init__()
-        self.labels_from = network('labels_from', labels_from)
+        self.labels_from = one_of(NETWORKS, 'labels_from', labels_from)
         self.transforms = Chain(transforms)
         self.weight = weight
         self.skip_empty = one_of(('skip', 'background'), 'empty', empty) == 'skip'
@@ -53,3 +56,32 @@ class SelfTraining(Term):
         view, labels = self.training_batch(step)
         loss = detection_loss(step.run('student', view), labels, self.skip_empty)
         return {'loss': self.weight * loss}
+
+
+def mosaic_loss(step: Step, transforms: Chain) -> Tensor:
+    """The detection loss on each image's mosaic with three others, all labelled by the teacher."""
+    scenes = []
+    for own in _scenes(step):
+        others = _scenes(Step(step.model, step.context.draw(3)))
+        scenes.append(mosaic([transforms(scene) for scene in (own, *others)]))
+    view = View([scene.image for scene in scenes], step.view.metas)
+    return detection_loss(step.run('student', view), [scene.instances for scene in scenes])
+
+
+def _scenes(step: Step) -> list[Scene]:
+    return [Scene(*pair) for pair in zip(step.view.images, step.labels('teacher'), strict=True)]
+
+
+@MODELS.register_module()
+class MosaicTraining(Term):
+    """Train the student on mosaics of four pseudo-labelled images, each after `transforms`.
+
+    The objects that a mosaic cuts off stand in for hard, missed ones.
+    """
+
+    def __init__(self, transforms: Sequence[dict] = ()) -> None:
+        super().__init__()
+        self.transforms = Chain(transforms)
+
+    def forward(self, step: Step) -> dict[str, Tensor]:
+        return {'loss': mosaic_loss(step, self.transforms)}

@@ -1,6 +1,7 @@
-"""ASFOD's labeler, and its adversarial alignment of the two halves of the target."""
+"""ASFOD (Chu et al., 2023): aligning the target's source-like images with the rest."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from mmdet.registry import MODELS
@@ -11,18 +12,37 @@ from torchvision.ops import batched_nms
 
 from mmsfdaca.detectors import Ability, Detector, Pass
 from mmsfdaca.errors import InputError
-from mmsfdaca.methods.asfod.dropout_split import dropout_variance, split
 from mmsfdaca.models import SourceFreeDetector, Step, TargetImages, Term
 from mmsfdaca.models.labelers import ScoreThreshold
 from mmsfdaca.models.terms.adversarial import discriminator
 from mmsfdaca.models.terms.context import agree_across_ranks
 from mmsfdaca.models.terms.feature_maps import early_map, last_map
-from mmsfdaca.models.terms.mosaic import mosaic_loss
 from mmsfdaca.models.terms.proposals import require_roi_head
-from mmsfdaca.models.terms.self_training import detection_loss
+from mmsfdaca.models.terms.self_training import detection_loss, mosaic_loss
 from mmsfdaca.transforms import Chain
 
-FOCUS = 3
+FOCUS = 3  # the focal loss's exponent
+DROPOUT = 0.5
+
+
+def detection_variance(probabilities: Tensor, deltas: Tensor) -> Tensor:
+    """Of (passes, proposals, values): the sum over proposals of class variance x box variance."""
+    classes, boxes = (x.var(dim=0, correction=0).sum(dim=1) for x in (probabilities, deltas))
+    return classes @ boxes
+
+
+@torch.no_grad()
+def dropout_variance(network: Pass, passes: int) -> Tensor:
+    """One image's `detection_variance`, with dropout after each shared layer of the box head."""
+    logits, deltas = network.dropout_rois(DROPOUT, passes)
+    return detection_variance(logits.softmax(dim=2), deltas)
+
+
+def split(indices: Tensor, variances: Tensor, similar_share: float) -> tuple[list[int], list[int]]:
+    """The images with the highest variance, taken to resemble the source, and the rest."""
+    order = indices[variances.cpu().argsort(descending=True, stable=True)].tolist()
+    count = min(max(1, round(similar_share * len(order))), len(order) - 1)
+    return order[:count], order[count:]
 
 
 def domain_loss(local: Tensor, overall: Tensor, domain: int) -> Tensor:
@@ -51,36 +71,21 @@ class SparseLabels(ScoreThreshold):
 
 
 @MODELS.register_module()
+@dataclass(eq=False)
 class SplitAlignment(Term):
-    """Self-training on the source-like images, whose features must pass for those of the others.
+    """Self-training on the source-like images, whose features must pass for those of the others."""
 
-    Args:
-        transforms: The student's view of a source-like image.
-        weight: Of the adversarial losses.
-        similar_share: The share of the images that counts as source-like.
-        passes: The dropout passes over each image.
-        mosaic_from: After this share of the run, it trains on mosaics of all the images.
-    """
-
-    def __init__(
-        self,
-        transforms: Sequence[dict] = (),
-        weight: float = 1.0,
-        similar_share: float = 0.2,
-        passes: int = 20,
-        mosaic_from: float = 0.6,
-    ) -> None:
-        super().__init__()
-        self.transforms = Chain(transforms)
-        self.weight = weight
-        self.similar_share = similar_share
-        self.passes = passes
-        self.mosaic_from = mosaic_from
-        self.halves: Sequence[list[int]] = ([], [])  # similar, dissimilar
+    transforms: Sequence[dict] = ()  # the student's view of a source-like image
+    weight: float = 1.0  # of the adversarial losses
+    similar_share: float = 0.2  # the share of the images that counts as source-like
+    passes: int = 20  # the dropout passes over each image
+    mosaic_from: float = 0.6  # after this share of the run, it trains on mosaics of all the images
 
     def setup(self, detector: Detector) -> None:
         require_roi_head(detector, 'ASFOD')
         detector.require(Ability.ROI_DROPOUT, 'ASFOD')
+        self.augment = Chain(self.transforms)
+        self.halves: Sequence[list[int]] = ([], [])  # similar, dissimilar
         head = detector.box_head()
         self.local_critic = discriminator(
             *(nn.Conv2d(head.early_channels, 256, 1), nn.ReLU()),
@@ -104,10 +109,10 @@ class SplitAlignment(Term):
 
     def forward(self, step: Step) -> dict[str, Tensor]:
         if step.progress >= self.mosaic_from:
-            return {'loss_detection': mosaic_loss(step, self.transforms)}
+            return {'loss_detection': mosaic_loss(step, self.augment)}
         similar, dissimilar = (step.context.draw(len(step.view), half) for half in self.halves)
         labels = Step(step.model, similar).labels('teacher')
-        similar, labels = similar.transformed(self.transforms, labels)
+        similar, labels = similar.transformed(self.augment, labels)
         passes = [step.run('student', view) for view in (similar, dissimilar)]
         adversarial = self._domain_loss(passes[0], 0) + self._domain_loss(passes[1], 1)
         return {
