@@ -171,11 +171,14 @@ class DumpCocoResults(BaseMetric):
             found = sample['pred_instances']
             columns = found['bboxes'].cpu(), found['scores'].cpu(), found['labels'].cpu()
             name = sample.get('file_name') or Path(sample['img_path']).name
-            self.results.append((*columns, self.dataset_meta['classes'], sample['img_id'], name))
+            self.results.append((*columns, sample['img_id'], name))
 
     def compute_metrics(self, results: list[tuple]) -> dict:
-        ids = category_ids(self.ann_file, self.dataset_meta['classes']) if self.ann_file else None
-        write_json(self.path, [box for image in results for box in as_results(*image, ids)])
+        classes, found = self.dataset_meta['classes'], []
+        ids = category_ids(self.ann_file, classes) if self.ann_file else None
+        for boxes, scores, labels, image_id, name in results:
+            found += as_results(boxes, scores, labels, classes, image_id, name, ids)
+        write_json(self.path, found)
         return {}
 
 
