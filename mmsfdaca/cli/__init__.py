@@ -51,6 +51,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors='backslashreplace')
     if not sys.warnoptions:  # what the libraries say of one another, no user can act on
         warnings.filterwarnings('ignore', module=LIBRARIES)
+        warnings.filterwarnings('ignore', category=SyntaxWarning, module='.*mmdet')  # on compiling
     try:
         args.pop('run')(argparse.Namespace(**args))
     except (InputError, OSError) as error:

@@ -14,7 +14,7 @@ from mmsfdaca.detectors.mmdet import configs
 from mmsfdaca.detectors.mmdet.detector import MMDetDetector, build_network
 from mmsfdaca.detectors.mmdet.export import exported_config
 from mmsfdaca.detectors.mmdet.support import check_can_adapt
-from mmsfdaca.detectors.saved import SavedDetector
+from mmsfdaca.detectors.saved import META_KEYS, SavedDetector
 from mmsfdaca.files import PathLike, write_text
 
 # Further training starts from the adapted weights. mmengine fills in the config's own folder.
@@ -48,8 +48,8 @@ class SavedMMDet(SavedDetector):
         load, *steps = copy.deepcopy(configs.pipeline_of(self.config))
         # Padding would turn whole quadrants of a wide frame into filler, so each pass pads instead.
         dropped = {'LoadAnnotations', 'PackDetInputs'} | ({'Pad'} if training else set())
-        keys = ('img_id', 'img_path', 'file_name', 'ori_shape', 'img_shape', 'scale_factor')
-        keys += tuple(key for step in steps for key in step.get('meta_keys', ()) if key not in keys)
+        own_keys = (key for step in steps for key in step.get('meta_keys', ()))
+        keys = tuple(dict.fromkeys([*META_KEYS, *own_keys]))
         return [
             configs.own_loader_for(load),
             *(step for step in steps if configs.type_name(step) not in dropped),
