@@ -119,6 +119,11 @@ def test_a_winner_must_be_clearly_ahead_of_the_source():
     assert decide(dict(source=source, slight=slight, erratic=erratic))[0] == 'source'
     winner, reason = decide(dict(source=source, good=source + 4, best=source + 5, erratic=erratic))
     assert winner == 'best' and "45.0, against the source's 40.0" in reason
+    for behind, expected in [(0.9, 'trained'), (1.1, 'blend')]:
+        assert (
+            decide(dict(source=source, blend=source + 9, trained=source + 9 - behind))[0]
+            == expected
+        )
 
 
 def score(detections, labels, counts=None):

@@ -29,6 +29,7 @@ RESAMPLES = 200
 # nothing: 2.5 for a weak detector on its own domain.
 MARGIN = 3
 DOUBT = 0.1  # the share of the resamples in which a winner may fall short of the margin
+TIE = 1  # points; the most trained takes a tie, as a blend gains by lying between the two judges
 
 
 @HOOKS.register_module()
@@ -49,7 +50,7 @@ class ChooseWeightsHook(AverageStudentHook):
 
     def __init__(self, memory: float = 0.4, blends: Sequence[float] = (0.5, 0.75)) -> None:
         super().__init__(memory)
-        self.kept = {f'{share:.0%} trained': share for share in blends} | {TRAINED: 1.0}
+        self.kept = {f'{share:.0%} trained': share for share in sorted(blends)} | {TRAINED: 1.0}
         self.choice: dict | None = None
         self.stop_reason: str | None = None
 
@@ -129,7 +130,10 @@ class ChooseWeightsHook(AverageStudentHook):
 
 
 def decide(scores: dict[str, np.ndarray]) -> tuple[str, str]:
-    """The winner and why, from each candidate's score on the images and then on their resamples."""
+    """The winner and why.
+
+    The candidates come least trained first, each with its score and then those of the resamples.
+    """
     gains = {name: own - scores[SOURCE] for name, own in scores.items()}
     clear = [name for name, own in gains.items() if np.quantile(own[1:], DOUBT) > MARGIN]
     if not clear:
@@ -137,7 +141,8 @@ def decide(scores: dict[str, np.ndarray]) -> tuple[str, str]:
             f'on images that were not trained on, no change clearly gains {MARGIN} points of '
             'agreement with the pseudo-labels: there is no shift to undo, or too little evidence'
         )
-    winner = max(clear, key=lambda name: gains[name][0])
+    best = max(gains[name][0] for name in clear)
+    winner = next(name for name in reversed(clear) if gains[name][0] > best - TIE)
     return winner, (
         f'on images that were not trained on, its agreement with the pseudo-labels is '
         f"{scores[winner][0]:.1f}, against the source's {scores[SOURCE][0]:.1f}"
