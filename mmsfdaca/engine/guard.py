@@ -12,9 +12,8 @@ from mmengine.structures import InstanceData
 
 from mmsfdaca.engine.access import bare_model
 from mmsfdaca.engine.health import DetectionStatistics, boxes_above, confident_score, diagnose
-from mmsfdaca.errors import Diverged
+from mmsfdaca.errors import Diverged, one_of
 from mmsfdaca.models import SourceFreeDetector
-from mmsfdaca.models.parts import one_of
 from mmsfdaca.models.run import RunContext
 from mmsfdaca.models.terms.context import from_rank_0
 

@@ -6,7 +6,6 @@ from mmdet.utils import InstanceList
 from torch import Tensor, nn
 
 from mmsfdaca.detectors import Detector
-from mmsfdaca.errors import one_of as one_of
 from mmsfdaca.models.run import RunContext, TargetImages, given
 from mmsfdaca.models.step import Step
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from torchvision.ops import batched_nms, box_iou
 
 SAME_OBJECT = 0.6  # IoU
-# A class's score mass is the sum of its squared scores, so about its number of sure boxes. With
-# less than this much, its figures rest on a handful of boxes, and count for less.
+# A class's score mass is the sum of its squared scores, so about its number of sure boxes. A class
+# with less than this is weighted down, because a few boxes give a noisy measurement.
 HANDFUL = 8
 NOISE = 0.25  # a consistency; what a detector finds in pictures of nothing has 0.1 or less
 

@@ -3,7 +3,7 @@
 import copy
 import zlib
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 from mmdet.registry import MODELS
 from mmdet.utils import InstanceList
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.detectors import Detector
-from mmsfdaca.errors import InputError
+from mmsfdaca.errors import InputError, one_of
 from mmsfdaca.methods.auto.calibration import Calibration, with_chances
 from mmsfdaca.methods.auto.corrections import (
     Correction,
@@ -28,11 +28,9 @@ from mmsfdaca.methods.auto.fusion import HANDFUL, SAME_OBJECT, Consistency, fuse
 from mmsfdaca.methods.auto.held_out import split
 from mmsfdaca.methods.auto.tones import TONES
 from mmsfdaca.models import Labeler, SourceFreeDetector, Step, TargetImages
-from mmsfdaca.models.parts import one_of
 from mmsfdaca.models.terms.context import from_rank_0
 from mmsfdaca.transforms.scene import with_fields
 
-# Each view's correction (by rank), its scale, and whether it is mirrored.
 VIEWS = ((0, 1.4, True), (0, 0.75, False), (1, 1.0, False), (2, 1.0, True))
 TRIAL_VIEWS = ((1.0, False), (1.4, True))
 STATISTICS_IMAGES = 128
@@ -43,52 +41,33 @@ KEPT_MERIT = 0.5  # of the best correction's; a view with less only dilutes the 
 
 
 @MODELS.register_module()
+@dataclass(eq=False)
 class Consensus(Labeler):
     """Labels an image by the fixed teacher's agreement with itself over several test-time views.
 
     Before training it ranks corrections, each a tone curve or a share of the target's BatchNorm
     statistics, by how consistent the detections are when the images are mirrored and enlarged. The
     teacher keeps the source's weights and statistics; the student starts from the best statistics.
-
-    Args:
-        looks: Each view's correction (by rank), scale and mirroring.
-        tones: The tone curves to try, with the source's statistics.
-        target_shares: The shares of target statistics to try. With none, they are left alone.
-        trial_images: How many images the corrections are ranked on.
-        ramp: The shares of a good box's score between which a box's chance rises from 0 to 1.
-        by_class: Whether a good box's score is measured for each class.
-        rival_iou: Boxes that overlap by more are rival classes for one object.
-
-    Attributes:
-        corrections: Those that are worth a view, best first.
-        sees_objects: Whether the best of them shows the teacher more than noise.
     """
+
+    # Each test-time view's correction (by rank), its scale, and whether it is mirrored.
+    views: Sequence[tuple[int, float, bool]] = VIEWS
+    tones: Sequence[str] = tuple(TONES)  # the tone curves to try, with the source's statistics
+    target_shares: Sequence[float] = (0.5, 1.0)  # of target statistics; with none, they are kept
+    trial_images: int = 32  # how many the corrections are ranked on
+    ramp: tuple[float, float] = (0.1, 0.7)  # shares of a typical score, with chances of 0 and 1
+    by_class: bool = True  # whether the typical score is measured for each class
+    rival_iou: float = SAME_OBJECT  # boxes that overlap by more are rival classes for one object
 
     changes_networks = True
 
-    def __init__(
-        self,
-        looks: Sequence[tuple[int, float, bool]] = VIEWS,
-        tones: Sequence[str] = tuple(TONES),
-        target_shares: Sequence[float] = (0.5, 1.0),
-        trial_images: int = 32,
-        ramp: tuple[float, float] = (0.1, 0.7),
-        by_class: bool = True,
-        rival_iou: float = SAME_OBJECT,
-    ) -> None:
-        super().__init__()
-        self.views = looks
+    def setup(self, detector: Detector) -> None:
         self.tones = [
-            one_of(tuple(TONES), 'tones', tone) for tone in dict.fromkeys(['plain', *tones])
+            one_of(tuple(TONES), 'tones', t) for t in dict.fromkeys(['plain', *self.tones])
         ]
-        self.target_shares = target_shares
-        self.trial_images = trial_images
-        self.ramp = ramp
-        self.by_class = by_class
-        self.rival_iou = rival_iou
-        self.corrections = [Correction()]
-        self.sees_objects = False
-        self.statistics: dict[float, Statistics] = {}
+        self.corrections = [Correction()]  # those that are worth a view, best first
+        self.sees_objects = False  # whether the best of them shows the teacher more than noise
+        self.statistics: dict[float, Statistics] = {0.0: statistics_of(detector)}
         self.calibration = Calibration({}, 1.0, {})
         self._remembered: dict[tuple, InstanceData] = {}
 
@@ -96,9 +75,6 @@ class Consensus(Labeler):
     def start_share(self) -> float:
         """The share of target statistics that the student starts from."""
         return next((c.target_share for c in self.corrections if c.tone == 'plain'), 0.0)
-
-    def setup(self, detector: Detector) -> None:
-        self.statistics = {0.0: statistics_of(detector)}
 
     def prepare(self, model: SourceFreeDetector, images: TargetImages) -> None:
         training = split(len(images))[0]
@@ -137,7 +113,7 @@ class Consensus(Labeler):
             if len(self._remembered) >= REMEMBERED_IMAGES:
                 del self._remembered[next(iter(self._remembered))]
             ranked = self.corrections
-            views = [(ranked[rank % len(ranked)], *view) for rank, *view in self.views]
+            views = [(ranked[at % len(ranked)], scale, flip) for at, scale, flip in self.views]
             self._remembered[key] = fuse([self._predict(model, image, *view) for view in views])
         return self._remembered[key]
 
