@@ -3,7 +3,6 @@
 import os
 import pickle
 import re
-from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -179,6 +178,4 @@ def load_weights(model: nn.Module, weights: Weights, path: PathLike) -> None:
 
 def _under(prefix: str, weights: Weights) -> dict[str, Any]:
     start = f'{prefix}.'
-    return OrderedDict(
-        (k.removeprefix(start), v) for k, v in weights.items() if k.startswith(start)
-    )
+    return {k.removeprefix(start): v for k, v in weights.items() if k.startswith(start)}

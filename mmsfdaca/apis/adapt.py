@@ -13,13 +13,14 @@ from mmsfdaca.apis.adaptation import class_options, derive_run, run_adaptation
 from mmsfdaca.apis.comparison import compare
 from mmsfdaca.apis.detector import in_their_places
 from mmsfdaca.apis.identity import Identifier
-from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, Inputs
+from mmsfdaca.apis.inputs import Inputs
 from mmsfdaca.apis.running import build_runner, runs_a_model
 from mmsfdaca.apis.student_views import StudentViewsHook
 from mmsfdaca.apis.validation import Validation
 from mmsfdaca.checkpoint import files_of
 from mmsfdaca.config import config_files, config_text, load_recipe, with_options
 from mmsfdaca.config.loading import files_named, find_recipe
+from mmsfdaca.datasets.video import FPS, MAX_FRAMES
 from mmsfdaca.detectors import SavedDetector, open_detector
 from mmsfdaca.engine.progress import quiet_logs, showing_progress
 from mmsfdaca.engine.runner import saved_checkpoints

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mmengine.runner import Runner
 
-from mmsfdaca.checkpoint import Weights, detector_weights
+from mmsfdaca.checkpoint import Weights
 from mmsfdaca.coco.names import locate_classes
 from mmsfdaca.config import join
 from mmsfdaca.config.derive import run_length
@@ -56,12 +56,8 @@ def run_adaptation(runner: Runner) -> tuple[Weights, dict]:
         guard.stop(runner, str(error))
         collapsed = True
     choice = runner.message_hub.pop_info('choice')
-    if unchanged := choice['winner'] == 'source' if choice else collapsed:
-        source = bare_model(runner).student.read_source(runner.cfg.load_from)
-        weights = detector_weights(source, runner.cfg.get('which'))
-    else:
-        weights = bare_model(runner).result.state_dict()
-    return weights, dict(
+    unchanged = choice['winner'] == 'source' if choice else collapsed
+    return bare_model(runner).result.state_dict(), dict(
         steps=dict(planned=runner.max_iters, kept=0 if unchanged else runner.iter),
         stopped=getattr(runner.train_loop, 'stop_reason', None),
         choice=choice,

@@ -14,6 +14,7 @@ from mmsfdaca.files import PathLike, owning, refuse_to_overwrite
 from mmsfdaca.report.pictures import SHOWN_SCORE, save_picture, side_by_side
 
 CONFIG = 'source/demo'
+FOLDERS = ('data', 'source', 'adapted', 'pictures')
 FOG = 1.5
 PICTURES = 6
 
@@ -23,24 +24,20 @@ def demo(
     out: PathLike, seed: int = 0, overwrite: bool = False, *, device: str | None = None
 ) -> dict:
     """Train a detector on clear scenes, adapt it to foggy ones, and return `adapt`'s summary."""
+    data, trained, adapted, pictures = (Path(out, name) for name in FOLDERS)
     with owning(out):
-        parts = ('data', 'source', 'adapted', 'pictures')
-        refuse_to_overwrite(*(Path(out, part) for part in parts), overwrite=overwrite)
-        return _tell_the_story(Path(out), seed, overwrite)
-
-
-def _tell_the_story(out: Path, seed: int, overwrite: bool) -> dict:
-    print('1/3 Drawing street scenes, clear and foggy')
-    write_scenes(out / 'data/clear', 400, 3 * seed)
-    write_scenes(out / 'data/fog', 200, 3 * seed + 1, FOG)
-    val = write_scenes(out / 'data/fog_val', 100, 3 * seed + 2, FOG)
-    print('2/3 Training a small detector on the clear ones')
-    source = train_source(out / 'data', out / 'source', seed)
-    print('3/3 Adapting it to the foggy ones, without their labels')
-    summary = adapt(
-        CONFIG, source, out / 'data/fog', out / 'adapted', val=val, seed=seed, overwrite=overwrite
-    )
-    _draw_before_and_after([source, summary['checkpoint']], val, out / 'pictures')
+        refuse_to_overwrite(data, trained, adapted, pictures, overwrite=overwrite)
+        print('1/3 Drawing street scenes, clear and foggy')
+        write_scenes(data / 'clear', 400, 3 * seed)
+        write_scenes(data / 'fog', 200, 3 * seed + 1, FOG)
+        val = write_scenes(data / 'fog_val', 100, 3 * seed + 2, FOG)
+        print('2/3 Training a small detector on the clear ones')
+        source = train_source(data, trained, seed)
+        print('3/3 Adapting it to the foggy ones, without their labels')
+        summary = adapt(
+            CONFIG, source, data / 'fog', adapted, val=val, seed=seed, overwrite=overwrite
+        )
+        _draw_before_and_after([source, summary['checkpoint']], val, pictures)
     return summary
 
 

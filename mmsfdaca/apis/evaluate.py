@@ -62,10 +62,21 @@ def evaluate(
     metrics = [metric] if isinstance(metric, str) else list(metric)
     runs = [results, *([] if against is None else [against]), *also_plot]
     draws = bootstrap if bootstrap is not None else 0 if against is None else 1000
-    _check_request(metrics, draws, seed, csv, plot, also_plot)
-    _check_outputs([gt, *runs], json, csv, plot, overwrite)
+    if not metrics or not set(metrics) <= set(METRICS):
+        raise InputError(f'the metrics are {some_of(METRICS)}; got [{some_of(metrics)}]')
+    if draws < 0 or seed < 0:
+        raise InputError('the number of bootstrap draws and their seed cannot be negative')
+    if csv and 'froc' not in metrics:
+        raise InputError('--csv exports the froc metric, so add that to --metric')
+    if also_plot and not plot:
+        raise InputError('--also-plot needs --plot')
+    if plot and Path(plot).suffix.lower() not in PLOT_SUFFIXES:
+        raise InputError(f'cannot plot to {plot}: the formats are {some_of(PLOT_SUFFIXES)}')
+    tables = [Path(csv, name) for name in CSV_NAMES] if csv else []
+    _check_outputs([gt, *runs], [Path(path) for path in (json, plot, *tables) if path], overwrite)
     if image_id not in (None, 'id', 'stem'):
         raise InputError(f"image_id must be 'id' or 'stem', not {image_id!r}")
+
     names = _run_names(runs, names)
     ap_options = {'ap': APOptions(iou, interpolation), 'center': APOptions(None, interpolation)}
     froc_options = FROCOptions(rates, repeats_false, linear_froc)
@@ -106,35 +117,7 @@ def evaluate(
     return summary
 
 
-def _check_request(
-    metrics: list[str],
-    draws: int,
-    seed: int,
-    csv: PathLike | None,
-    plot: PathLike | None,
-    also_plot: Sequence[Results],
-) -> None:
-    if not metrics or not set(metrics) <= set(METRICS):
-        raise InputError(f'the metrics are {some_of(METRICS)}; got [{some_of(metrics)}]')
-    if draws < 0 or seed < 0:
-        raise InputError('the number of bootstrap draws and their seed cannot be negative')
-    if csv and 'froc' not in metrics:
-        raise InputError('--csv exports the froc metric, so add that to --metric')
-    if also_plot and not plot:
-        raise InputError('--also-plot needs --plot')
-    if plot and Path(plot).suffix.lower() not in PLOT_SUFFIXES:
-        raise InputError(f'cannot plot to {plot}: the formats are {some_of(PLOT_SUFFIXES)}')
-
-
-def _check_outputs(
-    inputs: list[Results],
-    json: PathLike | None,
-    csv: PathLike | None,
-    plot: PathLike | None,
-    overwrite: bool,
-) -> None:
-    tables = [Path(csv, name) for name in CSV_NAMES] if csv else []
-    outputs = [Path(path) for path in (json, plot, *tables) if path]
+def _check_outputs(inputs: list[Results], outputs: list[Path], overwrite: bool) -> None:
     for path in outputs:
         if path.is_dir():
             raise InputError(f'{path} is a folder; name a file to write')

@@ -2,17 +2,13 @@
 
 import math
 import os
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mmsfdaca.datasets.listing import ListedImage, list_images
-from mmsfdaca.datasets.video import extract_frames, find_videos
+from mmsfdaca.datasets.video import extract_frames, find_videos, video_of
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike
-
-FPS = 2.0
-MAX_FRAMES = 5000
 
 
 class Inputs:
@@ -40,7 +36,7 @@ class Inputs:
         listed = [] if videos == [source] else list_images(source, image_root=self.root)
         names = {video.name for video in videos}
         # Frames that an earlier command took from these videos are no photos of the user's.
-        photos = [one for one in listed if _video_of(Path(one.img_path)) not in names]
+        photos = [one for one in listed if video_of(one.img_path) not in names]
         if not photos and not videos:
             raise InputError(f'found no images in {source}')
         self.photos += photos
@@ -59,7 +55,7 @@ class Inputs:
     @property
     def replaced(self) -> list[Path]:
         """The earlier frames, for which the new ones make way."""
-        return list(filter(_video_of, self.frames_dir.rglob('*.jpg'))) if self.videos else []
+        return list(filter(video_of, self.frames_dir.rglob('*.jpg'))) if self.videos else []
 
     def stills(self, fps: float, max_frames: int | None, overwrite: bool) -> list[ListedImage]:
         """The photos, and then the frames, which this writes."""
@@ -77,8 +73,3 @@ class Inputs:
 
 def _numbered(named: Iterable[tuple[str, str]]) -> list[ListedImage]:
     return [ListedImage(number, *pair) for number, pair in enumerate(named, start=1)]
-
-
-def _video_of(frame: Path) -> str | None:
-    found = re.fullmatch(r'(.+)-frame\d{7,}\.jpg', frame.name)
-    return found[1] if found else None

@@ -4,10 +4,11 @@ from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
 from mmsfdaca.apis.detector import Detections, detect, in_their_places
-from mmsfdaca.apis.inputs import FPS, MAX_FRAMES, Inputs
+from mmsfdaca.apis.inputs import Inputs
 from mmsfdaca.apis.running import runs_a_model
 from mmsfdaca.coco import category_ids
 from mmsfdaca.datasets.progress import with_progress
+from mmsfdaca.datasets.video import FPS, MAX_FRAMES
 from mmsfdaca.detectors import open_detector
 from mmsfdaca.engine.progress import quiet_logs
 from mmsfdaca.errors import InputError

@@ -1,7 +1,8 @@
 """`mmsfdaca VERB`: argument parsing and nothing else.
 
-Each verb is a module here with `add_arguments(parser)` and `run(args)`. It imports the code that
-does the work inside `run`, so that `--help` is instant.
+Each verb is a module here with `add_arguments(parser)` and `run(options)`. It imports the code
+that does the work inside `run`, so that `--help` is instant. `options` are the arguments that have
+a value, so the functions' own defaults serve the rest.
 """
 
 import argparse
@@ -47,13 +48,15 @@ def main(argv: Sequence[str] | None = None) -> None:
             command.add_arguments(verb)
             verb.set_defaults(run=command.run)
     args = vars(parser.parse_args(argv))
+    options = {name: value for name, value in args.items() if value is not None}
+    options.pop('local_rank', None)  # launchers also put it in the environment, where it is read
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a class name's letters
         sys.stdout.reconfigure(errors='backslashreplace')
     if not sys.warnoptions:  # what the libraries say of one another, no user can act on
         warnings.filterwarnings('ignore', module=LIBRARIES)
         warnings.filterwarnings('ignore', category=SyntaxWarning, module='.*mmdet')  # on compiling
     try:
-        args.pop('run')(argparse.Namespace(**args))
+        options.pop('run')(options)
     except (InputError, OSError) as error:
         sys.exit(f'mmsfdaca: error: {error}')
     except ImportError as error:

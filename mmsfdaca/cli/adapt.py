@@ -1,7 +1,6 @@
 import argparse
 
-from mmsfdaca.cli.detector import add_detector_and_images
-from mmsfdaca.cli.shared import add_class_map, given, print_outcome
+from mmsfdaca.cli.shared import add_detector_and_images, add_shared, print_outcome
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -9,16 +8,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add('--out', required=True, metavar='DIR', help='for the adapted detector and its report')
     add('--recipe', metavar='NAME_OR_FILE', help='the method (default: auto)')
-    add('--classes', nargs='+', metavar='NAME', help="only these of the detector's classes occur")
+    add_shared(parser, '--classes')
     add('--iters', type=int, metavar='N', help='steps (default: from the number of images)')
     add('--val', metavar='COCO.json', help='labelled target images, used only for the report')
-    add_class_map(add)
+    add_shared(parser, '--class-map')
     add('--seed', type=int, metavar='N', help='(default: 0)')
     add('--no-images', action='store_true', help='keep pixels and file names out of the report')
     add('--resume', action='store_true', help='carry on with the run in DIR')
 
 
-def run(args: argparse.Namespace) -> None:
+def run(options: dict) -> None:
     from mmsfdaca.apis.adapt import adapt
 
-    print_outcome(adapt(**given(args)))
+    print_outcome(adapt(**options))

@@ -1,7 +1,7 @@
 import argparse
 import sys
 
-from mmsfdaca.cli.shared import ConfigOptions, add_cfg_options, add_device
+from mmsfdaca.cli.shared import KEY_VALUES, add_shared
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,27 +10,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         '--recipes',
         nargs='+',
-        default=['source', 'sfdaca'],
         metavar='ROW',
         help='source, oracle, a recipe by name or file, "RECIPE KEY=VALUE ..." or ablations/NAME '
         '(default: source sfdaca)',
     )
-    add('--seeds', nargs='+', type=int, default=[0], metavar='N', help='(default: 0)')
+    add('--seeds', nargs='+', type=int, metavar='N', help='(default: 0)')
     add('--out', default='work_dirs/benchmark', metavar='DIR', help='(default: %(default)s)')
-    add('--checkpoints', nargs='+', default=[], metavar='FILE', help='a source model a scenario')
-    add('--classes', nargs='+', metavar='NAME', help="only these of the detector's classes occur")
+    add('--checkpoints', nargs='+', metavar='FILE', help='a source model a scenario')
+    add_shared(parser, '--classes')
     add('--iters', type=int, metavar='N', help="every row's steps, in the scenario's epochs")
-    add_cfg_options(parser)
-    add_device(parser)
-    add(
-        '--source-options',
-        nargs='+',
-        action=ConfigOptions,
-        metavar='KEY=VALUE',
-        help="override the source model's training config",
-    )
+    add_shared(parser, '--cfg-options', '--device')
+    add('--source-options', **KEY_VALUES, help="override the source model's training config")
     add('--curve', type=int, metavar='STEPS', help='plot mAP on 100 test images, this often')
-    add('--pictures', type=int, default=2, metavar='N', help='before and after, a row (default: 2)')
+    add('--pictures', type=int, metavar='N', help='before and after, a row (default: 2)')
     add(
         '--jobs',
         type=int,
@@ -41,13 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--overwrite', action='store_true', help='do finished runs again')
 
 
-def run(args: argparse.Namespace) -> None:
+def run(options: dict) -> None:
     from mmsfdaca.benchmark import benchmark
     from mmsfdaca.errors import one_line
     from mmsfdaca.report.tables import as_text
 
-    summary = benchmark(**vars(args))
-    if not args.dry_run:
-        print(f'{as_text(summary)}\nThe tables and figures are in {args.out}/report')
+    summary = benchmark(**options)
+    if not options['dry_run']:
+        print(f'{as_text(summary)}\nThe tables and figures are in {options["out"]}/report')
     if lines := [f'failed: {one["run"]}: {one["error"]}' for one in summary['failures']]:
         sys.exit('\n'.join(map(one_line, lines)))

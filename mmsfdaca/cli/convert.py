@@ -68,8 +68,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> None:
+def run(options: dict) -> None:
     from mmsfdaca.apis.convert import convert
     from mmsfdaca.datasets.converters.table import print_summary
 
-    print_summary(convert(**vars(args)))
+    print_summary(convert(**options))

@@ -2,14 +2,15 @@
 
 import argparse
 
-from mmsfdaca.cli.shared import add_class_map, given
+from mmsfdaca.cli.shared import add_shared
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('gt', metavar='GT.json', help='COCO annotations')
     parser.add_argument('results', metavar='RESULTS.json', help="a detector's COCO results")
 
-    add = parser.add_argument_group('what to score').add_argument
+    scored = parser.add_argument_group('what to score')
+    add = scored.add_argument
     add(
         '--metric',
         nargs='+',
@@ -17,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='default: ap center froc',
     )
     add('--classes', nargs='+', metavar='NAME', help='score only these classes')
-    add_class_map(add)
+    add_shared(scored, '--class-map')
 
     add = parser.add_argument_group('average precision').add_argument
     add('--iou', type=float, help='the least IoU of a hit (default: 0.5)')
@@ -62,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--overwrite', action='store_true', help='replace output files that exist')
 
 
-def run(args: argparse.Namespace) -> None:
+def run(options: dict) -> None:
     from mmsfdaca.apis.evaluate import evaluate
 
-    evaluate(**given(args), verbose=True)
+    evaluate(**options, verbose=True)

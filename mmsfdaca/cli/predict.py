@@ -1,12 +1,11 @@
 import argparse
 
-from mmsfdaca.cli.detector import add_detector_and_images
-from mmsfdaca.cli.shared import add_which, given
+from mmsfdaca.cli.shared import add_detector_and_images, add_shared
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_detector_and_images(parser)
-    add_which(parser)
+    add_shared(parser, '--which')
     add = parser.add_argument
     add('--out', required=True, metavar='RESULTS.json', help='for the COCO results')
     add('--score-thr', type=float, metavar='S', help='leave out boxes that score less')
@@ -14,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--batch-size', type=int, metavar='N', help='(default: 8 on a GPU, else 2)')
 
 
-def run(args: argparse.Namespace) -> None:
+def run(options: dict) -> None:
     from mmsfdaca.apis.predict import predict
 
-    print(f'Wrote {len(predict(**given(args)))} detections to {args.out}')
+    print(f'Wrote {len(predict(**options))} detections to {options["out"]}')

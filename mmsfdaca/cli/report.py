@@ -5,7 +5,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('out', metavar='DIR', help='the folder that adapt wrote')
 
 
-def run(args: argparse.Namespace) -> None:
+def run(options: dict) -> None:
     from mmsfdaca.report.page import write_report
 
-    print(f'Report: {write_report(args.out)}')
+    print(f'Report: {write_report(options["out"])}')

@@ -1,9 +1,10 @@
 """Arguments that several verbs take."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+USAGE = '%(prog)s DETECTOR [WEIGHTS] IMAGES --out OUT [options]'
 
 
 class ConfigOptions(argparse.Action):
@@ -24,45 +25,56 @@ class Renamings(argparse.Action):
         setattr(namespace, self.dest, dict(pairs))
 
 
-def add_class_map(add_argument: Callable) -> None:
-    add_argument(
-        '--class-map',
+KEY_VALUES: dict[str, Any] = dict(nargs='+', action=ConfigOptions, metavar='KEY=VALUE')
+SHARED: dict[str, dict] = {
+    '--cfg-options': dict(
+        KEY_VALUES, help='override the config, as in model.labeler.score_thr=0.7'
+    ),
+    '--class-map': dict(
         nargs='+',
         action=Renamings,
         metavar='OLD=NEW',
         help='rename classes, of the detector or the annotations, so that they match or merge',
-    )
-
-
-def add_cfg_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        '--cfg-options',
-        nargs='+',
-        action=ConfigOptions,
-        metavar='KEY=VALUE',
-        help='override the config, as in model.labeler.score_thr=0.7',
-    )
-
-
-def add_overwrite(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('--overwrite', action='store_true', help='replace earlier results')
-
-
-def add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('--device', help='cpu, cuda or cuda:N (default: a GPU, if there is one)')
-
-
-def add_which(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        '--which',
+    ),
+    '--classes': dict(nargs='+', metavar='NAME', help="only these of the detector's classes occur"),
+    '--device': dict(help='cpu, cuda or cuda:N (default: a GPU, if there is one)'),
+    '--overwrite': dict(action='store_true', help='replace earlier results'),
+    '--which': dict(
         choices=['student', 'teacher'],
         help="the network to take from a training checkpoint (default: the recipe's result)",
+    ),
+}
+
+
+def add_shared(parser: argparse._ActionsContainer, *flags: str) -> None:
+    for flag in flags:
+        parser.add_argument(flag, **SHARED[flag])
+
+
+def add_detector_and_images(parser: argparse.ArgumentParser) -> None:
+    """How `adapt` and `predict` name a detector and its images."""
+    add, parser.usage = parser.add_argument, USAGE
+    add(
+        'config',
+        metavar='DETECTOR',
+        help="a Hugging Face id or folder, or Ultralytics' .pt file; or, before its weights, an "
+        'MMDetection config, mmdet::NAME or torchvision:NAME',
     )
-
-
-def given(args: argparse.Namespace) -> dict:
-    """The arguments that were given, so that the functions' own defaults serve the rest."""
-    return {name: value for name, value in vars(args).items() if value is not None}
+    # With nargs='?', argparse would refuse an option between two of these.
+    weights = add('checkpoint', metavar='WEIGHTS', help='for a detector that does not hold its own')
+    images = add(
+        'images', metavar='IMAGES', help='a folder of images or videos, one video, or a COCO file'
+    )
+    weights.required = images.required = False
+    add(
+        '--detector-options',
+        **KEY_VALUES,
+        help="settings of the detector's own framework, as in imgsz=1280",
+    )
+    add('--image-root', help="where a COCO file's paths start (default: its own folder)")
+    add('--fps', type=float, help='frames to take from each second of video (default: 2)')
+    add('--max-frames', type=int, help='the most frames to take in all (default: 5000)')
+    add_shared(parser, '--cfg-options', '--device', '--overwrite')
 
 
 def print_outcome(summary: dict) -> None:
@@ -80,11 +92,4 @@ def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--work-dir', help='where logs and checkpoints go')
     parser.add_argument('--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none')
     parser.add_argument('--local_rank', '--local-rank', help=argparse.SUPPRESS)
-    add_device(parser)
-    add_cfg_options(parser)
-    add_overwrite(parser)
-
-
-def runner_options(args: argparse.Namespace) -> dict:
-    """Launchers also put the local rank in the environment, which is where it is read."""
-    return {name: value for name, value in vars(args).items() if name != 'local_rank'}
+    add_shared(parser, '--device', '--cfg-options', '--overwrite')

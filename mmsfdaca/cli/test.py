@@ -1,6 +1,6 @@
 import argparse
 
-from mmsfdaca.cli.shared import add_runner_arguments, add_which, runner_options
+from mmsfdaca.cli.shared import add_runner_arguments, add_shared
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -8,10 +8,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('checkpoint', help='a plain or a teacher-student checkpoint')
     parser.add_argument('--out', help='keep the predictions: .json (COCO results) or .pkl')
     parser.add_argument('--show-dir', help='draw true and predicted boxes into this folder')
-    add_which(parser)
+    add_shared(parser, '--which')
 
 
-def run(args: argparse.Namespace) -> None:
+def run(options: dict) -> None:
     from mmsfdaca.apis.test import test
 
-    test(**runner_options(args))
+    test(**options)

@@ -1,6 +1,6 @@
 import argparse
 
-from mmsfdaca.cli.shared import add_runner_arguments, runner_options
+from mmsfdaca.cli.shared import add_runner_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -9,7 +9,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--resume',
         nargs='?',
         const=True,
-        default=False,
         type=lambda path: path == 'auto' or path,
         metavar='CHECKPOINT',
         help='carry on from this checkpoint, or from the newest in the work directory',
@@ -18,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--auto-scale-lr', action='store_true', help='scale by the batch size')
 
 
-def run(args: argparse.Namespace) -> None:
+def run(options: dict) -> None:
     from mmsfdaca.apis.train import train
 
-    train(**runner_options(args))
+    train(**options)

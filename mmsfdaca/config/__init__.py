@@ -1,4 +1,5 @@
 """Finding, joining, deriving and writing configs. Inside this package a config is a plain dict."""
+# ruff: noqa: F401
 
 from mmsfdaca.config.loading import (
     ADAPTER,
@@ -10,14 +11,3 @@ from mmsfdaca.config.loading import (
     with_options,
 )
 from mmsfdaca.config.text import config_text
-
-__all__ = [
-    'ADAPTER',
-    'config_files',
-    'config_text',
-    'join',
-    'load_config',
-    'load_recipe',
-    'shipped_configs',
-    'with_options',
-]

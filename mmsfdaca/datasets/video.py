@@ -19,12 +19,13 @@ from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.errors import InputError, some_of
 from mmsfdaca.files import PathLike, refuse_to_overwrite
 
+FPS = 2.0
+MAX_FRAMES = 5000
 VIDEO_SUFFIXES = (
     *('.mp4', '.m4v', '.mov', '.avi', '.mkv', '.webm', '.mpg', '.mpeg', '.wmv', '.flv', '.3gp'),
     *('.ts', '.mts', '.m2ts', '.ogv', '.h264', '.h265', '.hevc'),
 )
 _TIMESTAMP_ERROR = 0.001  # WebM and Matroska round times to a millisecond
-_FRAME_NAME = re.compile(r'.*-frame\d{7,}\.jpg')
 
 # A frame is new if enough cells of a coarse grid changed. Averaging over a cell hides sensor
 # noise, and counting cells notices one small moving object but not a ticking clock.
@@ -43,11 +44,17 @@ def find_videos(source: PathLike) -> list[Path]:
     return [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file()]
 
 
+def video_of(frame: PathLike) -> str | None:
+    """The name of the video that `extract_frames` took this file from, if it did."""
+    found = re.fullmatch(r'(.+)-frame\d{7,}\.jpg', Path(frame).name)
+    return found[1] if found else None
+
+
 def extract_frames(
     source: PathLike,
     out_dir: PathLike,
-    fps: float = 2.0,
-    max_frames: int | None = 5000,
+    fps: float = FPS,
+    max_frames: int | None = MAX_FRAMES,
     overwrite: bool = False,
 ) -> list[Path]:
     """Write frames of a video, or of a folder of videos, to `out_dir` and return their paths.
@@ -62,7 +69,7 @@ def extract_frames(
     if not videos:
         raise InputError(f'found no video ({", ".join(VIDEO_SUFFIXES)}) at {source}')
     out_dir.mkdir(parents=True, exist_ok=True)
-    earlier = [out_dir / name for name in file_names(out_dir) if _FRAME_NAME.fullmatch(name)]
+    earlier = [out_dir / name for name in file_names(out_dir) if video_of(name)]
     refuse_to_overwrite(*earlier[:1], overwrite=overwrite)
 
     root = source if source.is_dir() else source.parent

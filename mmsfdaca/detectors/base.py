@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -102,9 +101,7 @@ class Detector(nn.Module, ABC):
     ) -> None:
         """AdaBN: replace the running statistics with the mean of these batches' statistics."""
         for seen, view in enumerate(views, start=1):
-            with ExitStack() as stack:
-                for layer in self.norm_layers():
-                    stack.enter_context(standing_in(layer, training=True, momentum=1 / seen))
+            with standing_in(*self.norm_layers(), training=True, momentum=1 / seen):
                 self.run(view, dtype=dtype).run_layers()
 
     def require(self, ability: Ability, method: str) -> None:
@@ -134,21 +131,19 @@ class Detector(nn.Module, ABC):
         return network if name == 'network' else getattr(network, name)
 
 
+@dataclass(eq=False)
 class Pass(ABC):
-    """One detector on one view: the only way that a detector is called during adaptation.
+    """One detector on one view: the only way that a detector is called during adaptation."""
 
-    Attributes:
-        classes: If set, `predict` returns only these labels.
-        labels: The first labels that a loss was asked for.
-    """
+    detector: Detector
+    view: View
+    learns: bool
+    dtype: torch.dtype
+    classes: Sequence[int] | None = None  # if set, `predict` returns only these labels
 
-    def __init__(self, detector: Detector, view: View, learns: bool, dtype: torch.dtype) -> None:
-        self.detector = detector
-        self.view = view
-        self.learns = learns and torch.is_grad_enabled()
-        self.dtype = dtype
-        self.classes: Sequence[int] | None = None
-        self.labels: dict[int, InstanceData] = {}
+    def __post_init__(self) -> None:
+        self.learns = self.learns and torch.is_grad_enabled()
+        self.labels: dict[int, InstanceData] = {}  # the first that a loss was asked for
 
     def predict(self) -> InstanceList:
         """Detections in the view's pixels, on the host: eval mode, no gradient."""

@@ -7,7 +7,7 @@ it has, which the framework's own preprocessing would undo.
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -101,10 +101,10 @@ class ExternalDetector(Detector):
 class ExternalPass(Pass):
     """Translates labels and colour order. Subclasses get RGB images, all of one size."""
 
-    def __init__(self, detector: Detector, view: View, learns: bool, dtype: torch.dtype) -> None:
-        super().__init__(detector, view, learns, dtype)
-        self.network = detector.network
-        self.device = view.images[0].device
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.network = self.detector.network
+        self.device = self.view.images[0].device
         self._outputs: dict[tuple[int, ...], dict[nn.Module, Any]] = {}
         self._shared: dict[nn.Module, Any] = {}
 
@@ -215,15 +215,6 @@ def run_in(dtype: torch.dtype, device: torch.device, call: Callable, *args: Any,
     """Compute in `dtype`, from fp32 inputs to fp32 outputs."""
     with computing_in(dtype, device):
         return _in_fp32(call(*_in_fp32(args), **kw))
-
-
-@contextmanager
-def in_training_mode(*modules: nn.Module) -> Iterator[None]:
-    """For modules that return a loss only in training mode. Their layers keep their own modes."""
-    with ExitStack() as stack:
-        for module in modules:
-            stack.enter_context(standing_in(module, training=True))
-        yield
 
 
 def as_source(weights: Weights) -> dict:

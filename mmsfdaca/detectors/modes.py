@@ -1,7 +1,7 @@
 """Temporary changes to a detector, which is otherwise left as its author built it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -12,28 +12,22 @@ def batch_norms(model: nn.Module) -> list:
     return [m for m in model.modules() if isinstance(m, _BatchNorm) and m.track_running_stats]
 
 
-@contextmanager
-def evaluating(model: nn.Module) -> Iterator[None]:
+def evaluating(model: nn.Module) -> AbstractContextManager:
     """Eval mode, after which each layer is back in its own mode; `train()` would wake them all."""
-    awake = [module for module in model.modules() if module.training]
-    for module in awake:
-        vars(module)['training'] = False
-    try:
-        yield
-    finally:
-        for module in awake:
-            vars(module)['training'] = True
+    return standing_in(*(module for module in model.modules() if module.training), training=False)
 
 
 @contextmanager
-def standing_in(owner: object, **attributes: object) -> Iterator[None]:
-    """Shadow methods or submodules of one object."""
-    own = vars(owner)
-    hidden = {name: own[name] for name in attributes if name in own}
-    own.update(attributes)
+def standing_in(*owners: object, **attributes: object) -> Iterator[None]:
+    """Shadow methods, submodules or settings of these objects, and not of their children."""
+    spaces = [vars(owner) for owner in owners]
+    hidden = [{name: own[name] for name in attributes if name in own} for own in spaces]
+    for own in spaces:
+        own.update(attributes)
     try:
         yield
     finally:
-        for name in attributes:
-            del own[name]
-        own.update(hidden)
+        for own, before in zip(spaces, hidden):
+            for name in attributes:
+                own.pop(name, None)
+            own.update(before)

@@ -16,14 +16,7 @@ from torchvision.models import detection
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
 
 from mmsfdaca.checkpoint import Weights, detector_weights, load_weights, read_checkpoint
-from mmsfdaca.detectors.external import (
-    ExternalDetector,
-    ExternalPass,
-    Found,
-    OwnResize,
-    Target,
-    in_training_mode,
-)
+from mmsfdaca.detectors.external import ExternalDetector, ExternalPass, Found, OwnResize, Target
 from mmsfdaca.detectors.modes import standing_in
 from mmsfdaca.detectors.view import View
 from mmsfdaca.errors import InputError
@@ -120,7 +113,8 @@ class _Pass(ExternalPass):
 
     def _loss_on(self, images: Tensor, targets: list[Target]) -> Tensor:
         stages = [getattr(self.network, name, self.network) for name in ('rpn', 'roi_heads')]
-        with self._at_the_size_of(images), in_training_mode(self.network, *stages):
+        # These return a loss only in training mode. Their layers keep their own modes.
+        with self._at_the_size_of(images), standing_in(self.network, *stages, training=True):
             own = [dict(boxes=boxes, labels=labels) for boxes, labels in targets]
             return torch.stack(list(self.network(list(images / 255), own).values())).sum()
 

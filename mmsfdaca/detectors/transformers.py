@@ -22,7 +22,6 @@ from mmsfdaca.detectors.external import (
     OwnResize,
     Target,
     as_source,
-    in_training_mode,
     require_extra,
 )
 from mmsfdaca.detectors.modes import standing_in
@@ -151,7 +150,7 @@ class _Pass(ExternalPass):
         sees_labels = getattr(self.network.config, 'num_denoising', 0)
         with (
             nullcontext() if sees_labels else self._sharing(trunk, torch.float32),
-            in_training_mode(self.network, trunk, getattr(trunk, 'decoder', trunk)),
+            standing_in(self.network, trunk, getattr(trunk, 'decoder', trunk), training=True),
         ):
             return self._outputs_for(images, labels=labels).loss
 

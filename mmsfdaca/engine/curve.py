@@ -1,5 +1,6 @@
 """The test score as training goes on, for curves such as SF-DACA's Figure 3."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -23,23 +24,21 @@ def spread_over(size: int, count: int) -> list[int]:
 
 
 @HOOKS.register_module()
+@dataclass(eq=False)
 class ScoreCurveHook(Hook):
     """Score the model on part of the test set, and keep the metrics in `curve.json`.
 
     The weights are those of a run without it, and the teacher's epochs keep their length.
-
-    Args:
-        interval: Steps between points. The start and the end are points too.
-        images: How many test images to score.
     """
+
+    interval: int  # steps between points; the start and the end are points too
+    images: int = 100  # how many test images to score
 
     priority = 'LOW'  # after the hooks that move weights
 
-    def __init__(self, interval: int, images: int = 100) -> None:
-        if interval < 1 or images < 1:
+    def __post_init__(self) -> None:
+        if self.interval < 1 or self.images < 1:
             raise InputError('ScoreCurveHook needs an interval and images of 1 or more')
-        self.interval = interval
-        self.images = images
 
     def before_train(self, runner: Runner) -> None:
         dataset = DATASETS.build(runner.cfg.test_dataloader.dataset)

@@ -1,7 +1,7 @@
 """A watch for collapse during adaptation."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 import torch
 from mmdet.registry import HOOKS
@@ -21,31 +21,24 @@ SAVED = ('history', 'score_thr', 'first_boxes', 'source_weights')
 
 
 @HOOKS.register_module()
+@dataclass(eq=False)
 class HealthGuardHook(Hook):
     """Counts the detections in a fixed sample of target images, against the source's.
 
     It objects when boxes vanish, explode or drift, or when a common class disappears. It reads
     no label, and does nothing in supervised training.
-
-    Args:
-        action: 'warn', or 'stop' and go back to the source's weights.
-        images: The size of the sample.
-        checks: How many checks to make during the run; the last is at its end.
-        max_interval: The most steps between two checks.
-
-    Attributes:
-        history: For each check, its `step`, its `DetectionStatistics`, and a `problem` or None.
     """
+
+    action: str = 'warn'  # or 'stop', and go back to the source's weights
+    images: int = 32  # the size of the sample
+    checks: int = 8  # how many to make during the run; the last is at its end
+    max_interval: int = 1000  # the most steps between two checks
 
     priority = 'BELOW_NORMAL'  # after the teacher has moved, and before a checkpoint is written
 
-    def __init__(
-        self, action: str = 'warn', images: int = 32, checks: int = 8, max_interval: int = 1000
-    ) -> None:
-        self.stops = one_of(('warn', 'stop'), 'action', action) == 'stop'
-        self.images = images
-        self.checks = checks
-        self.max_interval = max_interval
+    def __post_init__(self) -> None:
+        self.stops = one_of(('warn', 'stop'), 'action', self.action) == 'stop'
+        # For each check, its `step`, its `DetectionStatistics`, and a `problem` or None.
         self.history: list[dict] = []
         self.score_thr = 0.0
         self.first_boxes: list[torch.Tensor] = []

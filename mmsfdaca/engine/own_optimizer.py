@@ -1,5 +1,7 @@
 """A second optimiser, for the layers of one loss term."""
 
+from dataclasses import dataclass
+
 import torch
 from mmdet.registry import HOOKS, OPTIMIZERS
 from mmengine.hooks import Hook
@@ -9,21 +11,16 @@ from mmsfdaca.engine.access import bare_model
 
 
 @HOOKS.register_module()
+@dataclass(eq=False)
 class TermOptimizerHook(Hook):
-    """Takes a term's layers, such as its discriminators, from the run's optimiser to their own.
+    """Takes a term's layers, such as its discriminators, from the run's optimiser to their own."""
 
-    Args:
-        term: Its name in `model.terms`.
-        optimizer: Use one like Adam that ignores the gradients' scale, which `--amp` changes.
-    """
-
-    def __init__(self, term: str, optimizer: dict) -> None:
-        self.term = term
-        self.config = optimizer
+    term: str  # its name in `model.terms`
+    optimizer: dict  # use one like Adam that ignores the gradients' scale, which `--amp` changes
 
     def before_run(self, runner: Runner) -> None:
         self.weights = list(bare_model(runner).get_submodule(f'terms.{self.term}').parameters())
-        self.optimizer = OPTIMIZERS.build(dict(self.config, params=self.weights))
+        self.own_optimizer = OPTIMIZERS.build(dict(self.optimizer, params=self.weights))
 
     def before_train(self, runner: Runner) -> None:
         self._take_from(runner.optim_wrapper.optimizer)
@@ -31,16 +28,16 @@ class TermOptimizerHook(Hook):
     def after_train_iter(self, runner: Runner, *args: object, **kwargs: object) -> None:
         gradients = [weight.grad for weight in self.weights if weight.grad is not None]
         if torch.nn.utils.get_total_norm(gradients).isfinite():  # --amp overflows now and then
-            self.optimizer.step()
-        self.optimizer.zero_grad()
+            self.own_optimizer.step()
+        self.own_optimizer.zero_grad()
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        checkpoint[f'{self.term}_optimizer'] = self.optimizer.state_dict()
+        checkpoint[f'{self.term}_optimizer'] = self.own_optimizer.state_dict()
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         if runner._resume:
             self._take_from(runner.optim_wrapper.optimizer)  # as it was when its state was saved
-            self.optimizer.load_state_dict(checkpoint[f'{self.term}_optimizer'])
+            self.own_optimizer.load_state_dict(checkpoint[f'{self.term}_optimizer'])
 
     def _take_from(self, optimizer: torch.optim.Optimizer) -> None:
         own = set(self.weights)

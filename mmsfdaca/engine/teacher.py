@@ -1,5 +1,7 @@
 """Moving the teacher towards the student."""
 
+from dataclasses import dataclass
+
 import torch
 from mmdet.registry import HOOKS
 from mmengine.dataset import InfiniteSampler
@@ -15,14 +17,14 @@ from mmsfdaca.errors import InputError
 @torch.no_grad()
 def blend(target: nn.Module, source: nn.Module, keep: float) -> None:
     """target = keep * target + (1 - keep) * source, buffers too; counters are copied."""
-    fractional: tuple[list[Tensor], list[Tensor]] = ([], [])
-    for mine, theirs in zip(_tensors(target), _tensors(source), strict=True):
-        if mine.is_floating_point():
-            fractional[0].append(mine)
-            fractional[1].append(theirs)
+    ours, theirs = [], []
+    for own, other in zip(_tensors(target), _tensors(source), strict=True):
+        if own.is_floating_point():
+            ours.append(own)
+            theirs.append(other)
         else:
-            mine.copy_(theirs)
-    torch._foreach_lerp_(*fractional, 1 - keep)
+            own.copy_(other)
+    torch._foreach_lerp_(ours, theirs, 1 - keep)
 
 
 def _tensors(module: nn.Module) -> list[Tensor]:
@@ -30,21 +32,17 @@ def _tensors(module: nn.Module) -> list[Tensor]:
 
 
 @HOOKS.register_module()
+@dataclass(eq=False)
 class TeacherEMAHook(Hook):
-    """teacher = alpha * teacher + (1 - alpha) * student, buffers too (SF-DACA, Eq. 6).
+    """teacher = alpha * teacher + (1 - alpha) * student, buffers too (SF-DACA, Eq. 6)."""
 
-    Args:
-        alpha: The share of itself that the teacher keeps.
-        interval: Epochs, or steps, between updates.
-        by_epoch: Whether `interval` counts epochs.
-    """
+    alpha: float  # the share of itself that the teacher keeps
+    interval: int = 1  # epochs, or steps, between updates
+    by_epoch: bool = True  # whether `interval` counts epochs
 
-    def __init__(self, alpha: float, interval: int = 1, by_epoch: bool = True) -> None:
-        if not 0 <= alpha <= 1 or interval < 1:
+    def __post_init__(self) -> None:
+        if not 0 <= self.alpha <= 1 or self.interval < 1:
             raise InputError('TeacherEMAHook needs alpha in [0, 1] and an interval of 1 or more')
-        self.alpha = alpha
-        self.interval = interval
-        self.by_epoch = by_epoch
 
     def before_train(self, runner: Runner) -> None:
         unit = 'epoch' if self.by_epoch else 'step'

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from mmdet.models import BaseDetector, StandardRoIHead
@@ -26,24 +28,23 @@ def has_roi_head(detector: BaseDetector) -> bool:
     )
 
 
+@dataclass(eq=False)
 class StockHeads:
     """The general path. It stays in fp32, since half precision cannot hold a box."""
 
-    def __init__(
-        self, detector: BaseDetector, features: Features, metas: list[dict], inputs: Tensor
-    ) -> None:
-        self.detector = detector
-        self.features = features
-        self.metas = metas
-        self.inputs = inputs
-        self._proposals: list[Tensor] = []
+    detector: BaseDetector
+    features: Features
+    metas: list[dict]
+    inputs: Tensor
 
-    @torch.no_grad()
     def proposals(self) -> list[Tensor]:
-        if not self._proposals:
-            found = self.detector.rpn_head.predict(self.features, self._samples(), rescale=False)
-            self._proposals = [instances.bboxes for instances in found]
         return self._proposals
+
+    @cached_property
+    @torch.no_grad()
+    def _proposals(self) -> list[Tensor]:
+        found = self.detector.rpn_head.predict(self.features, self._samples(), rescale=False)
+        return [instances.bboxes for instances in found]
 
     @torch.no_grad()
     def detect(self) -> InstanceList:

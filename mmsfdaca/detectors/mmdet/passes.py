@@ -66,10 +66,8 @@ class MMDetPass(Pass):
 
     def dropout_rois(self, rate: float, passes: int) -> tuple[Tensor, Tensor]:
         self.detector.require(Ability.ROI_DROPOUT, 'Pass.dropout_rois')
-        head, extractor = (
-            self.detector.roi_head.bbox_head,
-            self.detector.roi_head.bbox_roi_extractor,
-        )
+        roi_head = self.detector.roi_head
+        head, extractor = roi_head.bbox_head, roi_head.bbox_roi_extractor
         pooled = extractor(self.features[: extractor.num_inputs], bbox2roi(self.proposals()))
         with ExitStack() as stack:
             for layer in head.shared_fcs:

@@ -49,7 +49,7 @@ class SavedMMDet(SavedDetector):
         # Padding would turn whole quadrants of a wide frame into filler, so each pass pads instead.
         dropped = {'LoadAnnotations', 'PackDetInputs'} | ({'Pad'} if training else set())
         own_keys = (key for step in steps for key in step.get('meta_keys', ()))
-        keys = tuple(dict.fromkeys([*META_KEYS, *own_keys]))
+        keys: tuple[str, ...] = tuple(dict.fromkeys([*META_KEYS, *own_keys]))
         return [
             configs.own_loader_for(load),
             *(step for step in steps if configs.type_name(step) not in dropped),

@@ -4,6 +4,7 @@ That also spares a GPU its waits: a step of SF-DACA makes 12, against 177 with s
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -23,24 +24,19 @@ from mmsfdaca.detectors.precision import computing_in
 from mmsfdaca.detectors.transfer import download, upload
 
 
+@dataclass(eq=False)
 class QuickHeads:
     """Stands in for `StockHeads` on a detector that `is_recognised`, and gives its results."""
 
-    def __init__(
-        self,
-        detector: TwoStageDetector,
-        features: Sequence[Tensor],
-        metas: list[dict],
-        dtype: torch.dtype,
-    ) -> None:
-        self.detector = detector
-        self.roi_head = detector.roi_head
-        self.head = detector.roi_head.bbox_head
-        self.features = features
-        self.metas = metas
-        self.dtype = dtype
-        self.device = features[0].device
-        self.rpn = QuickRPN(detector.rpn_head, features, metas, dtype)
+    detector: TwoStageDetector
+    features: Sequence[Tensor]
+    metas: list[dict]
+    dtype: torch.dtype
+
+    def __post_init__(self) -> None:
+        self.roi_head, self.head = self.detector.roi_head, self.detector.roi_head.bbox_head
+        self.device = self.features[0].device
+        self.rpn = QuickRPN(self.detector.rpn_head, self.features, self.metas, self.dtype)
 
     def proposals(self) -> list[Tensor]:
         return [upload(boxes, self.device) for boxes in self._test_proposals()]
