@@ -13,7 +13,7 @@ test: $(READY)
 # The training tests, with the kernels of a processor that has no AVX-512, as in most laptops.
 test-avx2: $(READY)
 	ONEDNN_MAX_CPU_ISA=AVX2 $(BIN)/pytest -q -n 2 --dist loadfile \
-		tests/detectors tests/engine tests/fast tests/methods tests/test_a*.py tests/test_model.py
+		tests/detectors tests/engine tests/fast tests/methods tests/auto tests/test_a*.py tests/test_model.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

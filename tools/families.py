@@ -165,7 +165,7 @@ QUICK_AUTO = {
     'model.labeler.tones': [],
     'model.labeler.target_shares': [1.0],
     'model.labeler.trial_images': 1,
-    'model.labeler.looks': [(0, 1.4, True), (0, 0.75, False)],
+    'model.labeler.views': [(0, 1.4, True), (0, 0.75, False)],
 }
 STEPS = 2
 
