@@ -16,6 +16,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from mmdet.registry import MODELS, TRANSFORMS
+from PIL import Image
 from torch import Tensor, nn
 from torchvision.ops import box_convert, clip_boxes_to_image
 from torchvision.transforms.v2.functional import rgb_to_grayscale
@@ -53,7 +54,8 @@ RENAMED = {
 def library(name: str = '') -> Any:
     """Ultralytics or one of its modules, imported offline and away from the user's settings.
 
-    Its import also changes the environment, `torch.save`, OpenCV's threads and NumPy's printing.
+    Its import also changes the environment, `torch.save`, `Image.open`, OpenCV's threads and
+    NumPy's printing.
     """
     if 'ultralytics' not in sys.modules:
         require_extra('ultralytics')
@@ -62,6 +64,7 @@ def library(name: str = '') -> Any:
             TemporaryDirectory() as settings,
             patch.dict(os.environ, OFFLINE, YOLO_CONFIG_DIR=settings),
             standing_in(torch, save=torch.save),
+            standing_in(Image, open=Image.open),
             np.printoptions(),
         ):
             import_module('ultralytics')
