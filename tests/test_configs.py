@@ -165,7 +165,12 @@ def test_every_mini_scenario_adapts_and_tests(name, tmp_path):
         checkpoints=write_source(config['detector'], tmp_path / 'source.pth', classes),
         iters=1,
         jobs=0,
-        cfg_options={**QUICK, 'data_root': str(tmp_path), 'model.labeler.score_thr': 0.05},
+        cfg_options={
+            **QUICK,
+            'data_root': str(tmp_path),
+            'detector_config': None,
+            'model.labeler.score_thr': 0.05,
+        },
     )
     assert summary['failures'] == []
     assert f'AP_{classes[0]}' in summary['scenarios'][name]['rows']['sfdaca']['figures']
