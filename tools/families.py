@@ -53,6 +53,7 @@ NAMED = {
     'misc': 'd2_faster-rcnn_r50-caffe_fpn_ms-90k_coco',
     'nas_fpn': 'retinanet_r50_nasfpn_crop640-50e_coco',
     'openimages': 'faster-rcnn_r50_fpn_32xb2-1x_openimages',
+    'pascal_voc': 'retinanet_r50_fpn_1x_voc0712',
     'pisa': 'retinanet-r50_fpn_pisa_1x_coco',
     'qdtrack': 'qdtrack_faster-rcnn_r50_fpn_8xb2-4e_mot17halftrain_test-mot17halfval',
     'regnet': 'faster-rcnn_regnetx-400MF_fpn_ms-3x_coco',
@@ -99,7 +100,7 @@ WIDTHS = (
 KEPT = dict(
     boxinst=('num_layers',),
     condinst=('num_layers',),
-    ddq=('num_layers',),
+    ddq=('num_layers', 'num_queries'),
     glip=WIDTHS,
     queryinst=WIDTHS,
     sparse_rcnn=WIDTHS,
@@ -148,6 +149,7 @@ OPTIONS = dict(
         'model.roi_head.bbox_head.roi_feat_size': 14,
         **{f'model.{head}.in_channels': 64 for head in ('rpn_head', 'roi_head.bbox_head')},
     },
+    ddq={'model.num_queries': 200},  # its loss fails with more boxes than queries
     grid_rcnn={'model.roi_head.grid_head.point_feat_channels': 4},
     hrnet={f'model.backbone.extra.stage{stage}.num_modules': 1 for stage in (3, 4)},
     mask2former={'model.panoptic_head.loss_cls.class_weight': [1.0] * (len(CLASSES) + 1)},
@@ -297,7 +299,8 @@ def sweep(config: dict, folder: Path, recipe: str = 'auto', options: dict = QUIC
     reads_text = hasattr(stock, 'language_model')
     prompt = dict(text_prompt=CLASSES, custom_entities=True) if reads_text else {}
     theirs = inference_detector(stock, str(image), **prompt).pred_instances
-    theirs = theirs[theirs.labels < len(summary['classes'])]
+    # A random mask-scoring head gives scores below 0, which `predict` drops.
+    theirs = theirs[(theirs.labels < len(summary['classes'])) & (theirs.scores >= 0)]
     assert ours, 'nothing was found'
     scores = [box['score'] for box in ours]
     np.testing.assert_allclose(sorted(scores), np.sort(theirs.scores), atol=1e-3)

@@ -31,7 +31,8 @@ LABELS = InstanceData(
 
 
 @pytest.mark.parametrize(
-    'family', ['centernet', 'dino', 'dyhead', 'faster_rcnn', 'solov2', 'ssd', 'tood', 'yolox']
+    'family',
+    ['centernet', 'ddq', 'dino', 'dyhead', 'faster_rcnn', 'solov2', 'ssd', 'tood', 'yolox'],
 )
 def test_a_family_adapts_and_opens_in_stock_mmdetection(family, tmp_path):
     sweep(shrunk(family, tmp_path), tmp_path)
@@ -59,7 +60,7 @@ def test_the_export_has_the_users_config_and_gives_our_boxes(family, tmp_path):
     [
         *('cascade_rcnn', 'condinst', 'cornernet', 'dcnv2', 'detectors', 'detr', 'fcos', 'gn+ws'),
         *('grid_rcnn', 'htc', 'mask2former', 'regnet', 'rtmdet/ins', 'sabl', 'scnet', 'tridentnet'),
-        'yolact',
+        *('strong_baselines', 'yolact'),
     ],
 )
 def test_a_family_predicts_and_learns_from_boxes_in_bf16(family, tmp_path):

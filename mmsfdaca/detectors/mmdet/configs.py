@@ -62,6 +62,9 @@ def plain_config(config: dict) -> dict:
     plain = copy.deepcopy(dict(model=model) | {k: v for k, v in kept.items() if _is_writable(k, v)})
     for part in nested_dicts(plain['model']):
         part.pop('pretrained', None)
+        if part.get('type') == 'MMSyncBN':  # needs a process group; torch's takes the same weights
+            part['type'] = 'SyncBN'
+            part.pop('stats_mode', None)
         if any(init.get('type') == 'Pretrained' for init in nested_dicts(part.get('init_cfg'))):
             part['init_cfg'] = None
     return plain

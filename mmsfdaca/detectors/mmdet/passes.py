@@ -82,7 +82,11 @@ class MMDetPass(Pass):
 
     def _loss(self, labels: dict[int, InstanceData]) -> dict:
         with self._in_fp32():
-            return self._heads.loss(labels)
+            losses = self._heads.loss(labels)
+        # DDQ's loss lends these layers to its decoder, which would save them under a second name.
+        if hasattr(decoder := getattr(self.detector.network, 'decoder', None), 'aux_reg_branches'):
+            delattr(decoder, 'aux_reg_branches')
+        return losses
 
     @cached_property
     def _batch(self) -> dict:
