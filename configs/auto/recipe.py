@@ -15,8 +15,12 @@ model = dict(
     ),
 )
 train_dataloader = dict(batch_size=4, sampler=dict(type='HeldOutSampler'))  # four make a mosaic
-custom_hooks = [dict(type='ChooseWeightsHook', memory=0.4), dict(type='StepSizeHook')]
+custom_hooks = [
+    dict(type='ChooseWeightsHook', memory=0.4),
+    dict(type='StepSizeHook'),
+    dict(type='DecayToTeacherHook', memory=0.5),
+]
 
 # The highest rate: StepSizeHook lowers it to suit the detector.
-optim_wrapper = dict(type='OptimWrapper', optimizer=dict(type='RelativeMuon', lr=2e-3))
+optim_wrapper = dict(type='OptimWrapper', optimizer=dict(type='RelativeMuon', lr=3e-3, interval=4))
 param_scheduler = [dict(type='LinearLR', start_factor=0.01, by_epoch=False, end=30)]

@@ -9,4 +9,4 @@ model = dict(
     terms=dict(consensus=dict(type='LabelledTraining')),
 )
 train_dataloader = dict(sampler=dict(type='DefaultSampler'))  # none is held out
-custom_hooks = [dict(type='RoundsHook', relabel_at=[0.25]), dict(type='StepSizeHook')]
+custom_hooks = [dict(type='RoundsHook', relabel_at=[0.25]), *_base_.custom_hooks[1:]]

@@ -3,10 +3,12 @@
 import gc
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from mmengine.dist import is_distributed, is_main_process, master_only
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
@@ -25,6 +27,7 @@ from mmsfdaca.datasets.sampling import SAMPLED_FRAMES, SAMPLED_IMAGES, Sample
 from mmsfdaca.datasets.video import FPS
 from mmsfdaca.detectors import SavedDetector, open_detector
 from mmsfdaca.engine.progress import quiet_logs, showing_progress
+from mmsfdaca.engine.ranks import join_ranks
 from mmsfdaca.engine.runner import saved_checkpoints
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import (
@@ -36,6 +39,7 @@ from mmsfdaca.files import (
     write_json,
     write_text,
 )
+from mmsfdaca.models.terms.context import from_rank_0
 from mmsfdaca.report.page import REPORT, SUMMARY, clear_pictures, save_pictures, write_report
 
 CONFIG, RUN, IDENTITY = 'config.py', 'run', 'run/identity.json'
@@ -50,17 +54,20 @@ def adapt(
     *,
     detector_options: dict | None = None,
     device: str | None = None,
+    launcher: str = 'none',
     **options: Any,
 ) -> dict:
     """Do what `mmsfdaca adapt` does, and return what it writes into `summary.json`.
 
     A detector that holds its weights has no `checkpoint`: `adapt('best.pt', 'images', 'out')`.
-    `options` are those of `adapt_detector`.
+    Under a `launcher`, every process must make the same call. `options` are those of
+    `adapt_detector`.
     """
     checkpoint, images, out = in_their_places(config, checkpoint, images, out)
     if not out:
         raise InputError('give `out`, the folder for the adapted detector')
     quiet_logs()
+    join_ranks(launcher)
     source, read = open_detector(config, checkpoint, detector_options)
     return adapt_detector(source, read, images, out, **options)[1]
 
@@ -109,9 +116,13 @@ def adapt_detector(
     results = [*exported, out / SUMMARY, out / REPORT]
     protect_inputs(chain(read, inputs.read), [*results, out / CONFIG, out / RUN, *inputs.replaced])
 
-    with owning(out):
-        _refuse_to_mix(out, results, resume, overwrite)
-        dataset = source.dataset(inputs.stills(fps, max_frames, overwrite or (out / RUN).is_dir()))
+    leads = is_main_process()  # of a launcher's processes, the first checks and writes for all
+    with owning(out) if leads else nullcontext():
+        stills = None
+        if leads:
+            _refuse_to_mix(out, results, resume, overwrite)
+            stills = inputs.stills(fps, max_frames, overwrite or (out / RUN).is_dir())
+        dataset = source.dataset(from_rank_0(stills) or [])
         iters = iters or (labels.run_length(len(dataset)) if labels else None)
         run = derive_run(source, dataset, method, iters)
         run = with_options(labels.added_to(run) if labels else run, options | (cfg_options or {}))
@@ -120,12 +131,15 @@ def adapt_detector(
         with showing_progress(runner):
             weights, outcome = run_adaptation(runner)
         adapted = source if outcome['unchanged'] else source.with_weights(weights, out)
-        files = adapted.export(out, dataset.needs_own_loader)  # first, as the rest can fail
+        # Exported first, as the rest can fail.
+        files = adapted.export(out, dataset.needs_own_loader) if leads else {}
         counts: dict = dict(used=len(runner.train_dataloader.dataset), skipped=len(dataset.skipped))
         del runner
         gc.collect()  # scoring needs the memory of its two networks and its optimiser
 
         findings, pictures = assessment.findings(adapted, dataset)
+        if not leads:
+            return adapted, from_rank_0({})
         findings['warnings'] += inputs.notes + (labels.warnings if labels else [])
         if dataset.skipped:
             findings['warnings'].append(f'unreadable images were left out: {len(dataset.skipped)}')
@@ -149,7 +163,7 @@ def adapt_detector(
         (out / REPORT).unlink(missing_ok=True)
         write_json(out / SUMMARY, summary | named, indent=2)
         write_report(out)
-    return adapted, summary | files
+    return adapted, from_rank_0(summary | files)
 
 
 def _refuse_to_mix(out: Path, results: list[Path], resume: bool, overwrite: bool) -> None:
@@ -176,7 +190,8 @@ def _runner_for(run: dict, out: Path, results: list[Path], resume: bool) -> Runn
                 f'began, or it had other arguments (see its {CONFIG}); --overwrite starts afresh'
             )
     resume = resume and bool(saved_checkpoints(out / RUN))
-    runner = build_runner(dict(run, work_dir=str(out / RUN), resume=resume, log_level='WARNING'))
+    own = dict(work_dir=str(out / RUN), resume=resume, log_level='WARNING')
+    runner = build_runner(run | own | dict(launcher='pytorch' if is_distributed() else 'none'))
     earlier = [] if resume else [*saved_checkpoints(out / RUN), *results]
     runner.register_hook(_TakeOverHook(out, run, identity, earlier))
     return runner
@@ -193,6 +208,7 @@ class _TakeOverHook(Hook):
     def __init__(self, out: Path, run: dict, identity: dict, earlier: list[Path]) -> None:
         self.out, self.text, self.identity, self.earlier = out, config_text(run), identity, earlier
 
+    @master_only
     def before_train(self, runner: Runner) -> None:
         for path in self.earlier:
             path.unlink(missing_ok=True)

@@ -1,9 +1,11 @@
 """Making and carrying out a run on a user's detector: what `adapt` and `benchmark` share."""
 
+import math
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
+from mmengine.dist import get_world_size
 from mmengine.runner import Runner
 
 from mmsfdaca.checkpoint import Weights
@@ -13,20 +15,30 @@ from mmsfdaca.config.derive import run_length
 from mmsfdaca.datasets.unlabeled import UnlabeledDataset
 from mmsfdaca.detectors import SavedDetector
 from mmsfdaca.engine.access import bare_model
-from mmsfdaca.engine.guard import HealthGuardHook
+from mmsfdaca.engine.guard import guard_of, has_collapsed
 from mmsfdaca.errors import Diverged, InputError, some_of
+
+MOST_SPEED_UP = 4  # from several ranks; more of them only steady the gradient
 
 
 def derive_run(
     source: SavedDetector, dataset: UnlabeledDataset, recipe: dict, iters: int | None
 ) -> dict:
-    """The config of a run. It names each image, so no file that comes later can join it."""
+    """The config of a run. It names each image, so no file that comes later can join it.
+
+    Several ranks share the steps between them, and raise the rate to match.
+    """
     paths = [
         str(Path(dataset.get_data_info(at)['img_path']).absolute()) for at in range(len(dataset))
     ]
-    scenario = source.scenario(dict(images=paths), iters or run_length(len(paths)))
+    speed_up = min(ranks := get_world_size(), MOST_SPEED_UP)
+    steps = math.ceil((iters or run_length(len(paths))) / speed_up)
+    scenario = source.scenario(dict(images=paths), steps)
     run = join(scenario, recipe)
     run['model'] |= scenario['model']
+    if ranks > 1:
+        batch_size = run['train_dataloader']['batch_size'] * ranks / speed_up
+        run['auto_scale_lr'] = dict(enable=True, base_batch_size=batch_size)
     return dict(run, load_from=str(Path(source.origin).absolute()))
 
 
@@ -52,10 +64,10 @@ def run_adaptation(runner: Runner) -> tuple[Weights, dict]:
 
     They are the source's own if the recipe chose those, or if it made no choice and collapsed.
     """
-    guard = next((hook for hook in runner.hooks if isinstance(hook, HealthGuardHook)), None)
+    guard = guard_of(runner)
     try:
         runner.train()
-        collapsed = bool(guard and guard.stops and guard.problem)
+        collapsed = has_collapsed(runner)
     except Diverged as error:
         if not (guard and guard.stops and guard.history):
             raise

@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from mmengine.dist import all_gather_object
+
 from mmsfdaca.apis.detector import Detections, detect
 from mmsfdaca.apis.identity import file_digest
 from mmsfdaca.datasets.unlabeled import UnlabeledDataset
@@ -46,6 +48,11 @@ class Predictions:
             pair = Pair(before, next(adapted) if adapted else before)
             self._pairs[self._content(before.path)] = pair
             yield pair
+
+    def pool(self) -> None:
+        """Give each rank what the others have predicted."""
+        for pairs in all_gather_object(self._pairs):
+            self._pairs |= pairs
 
     def among(self, paths: Collection[str], others: Collection[str]) -> list[str]:
         """The `paths` that have a copy in `others`, of which only likely ones are read."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from mmengine.dist import get_dist_info
 
 from mmsfdaca.apis.inputs import Inputs
 from mmsfdaca.apis.predictions import Predictions
@@ -59,7 +60,10 @@ class Validation:
         self._eval_set([])
 
     def predict(self, predictions: Predictions) -> None:
-        list(with_progress(predictions.predict(self.dataset, self.kept), 'Scoring', len(self.kept)))
+        rank, ranks = get_dist_info()
+        own = self.kept[rank::ranks]
+        list(with_progress(predictions.predict(self.dataset, own), 'Scoring', len(own)))
+        predictions.pool()
 
     def score(self, predictions: Predictions, score_thr: float, adapted_on: int) -> dict:
         """What `evaluate --against` gives, with a verdict, thresholds and further warnings."""

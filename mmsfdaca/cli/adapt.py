@@ -1,4 +1,5 @@
 import argparse
+import os
 
 from mmsfdaca.cli.shared import add_detector_and_images, add_shared, print_outcome
 
@@ -27,4 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: dict) -> None:
     from mmsfdaca.apis.adapt import adapt
 
-    print_outcome(adapt(**options))
+    summary = adapt(
+        **options, launcher='pytorch' if 'TORCHELASTIC_RUN_ID' in os.environ else 'none'
+    )
+    if os.environ.get('RANK', '0') == '0':
+        print_outcome(summary)

@@ -14,7 +14,7 @@ CACHE = 256  # megabytes of decoded images, in each process that loads any
 
 def run_length(images: int) -> int:
     """Steps for a number of images: a few passes over 50 of them, and a sample of 50,000."""
-    return min(max(round(40 * math.sqrt(images)), 240), 6000)
+    return min(max(round(30 * math.sqrt(images)), 240), 6000)
 
 
 def schedule(iters: int) -> dict:

@@ -160,12 +160,8 @@ class ExternalPass(Pass):
         return standing_in(module, forward=once)
 
     def _batches(self, places: Iterable[int]) -> Iterator[tuple[tuple[int, ...], Tensor]]:
-        """Only images of one size run together: padding would change their boxes."""
-        alike: dict[torch.Size, list[int]] = {}
-        for place in places:
-            alike.setdefault(self.view.images[place].shape, []).append(place)
-        for group in alike.values():
-            yield tuple(group), torch.stack([self.view.images[place] for place in group]).flip(1)
+        for group in self.view.by_size(places):
+            yield group, torch.stack([self.view.images[place] for place in group]).flip(1)
 
     def _instances(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> InstanceData:
         matches = labels.cpu()[:, None] == torch.tensor(self.detector.own_labels)

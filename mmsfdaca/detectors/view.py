@@ -1,6 +1,6 @@
 """A batch of images as the networks are shown it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -29,6 +29,13 @@ class View:
 
     def __len__(self) -> int:
         return len(self.images)
+
+    def by_size(self, places: Iterable[int]) -> list[tuple[int, ...]]:
+        """These places, in groups of one image size. Padding would change an image's boxes."""
+        alike: dict[torch.Size, list[int]] = {}
+        for place in places:
+            alike.setdefault(self.images[place].shape, []).append(place)
+        return list(map(tuple, alike.values()))
 
     def transformed(self, chain: Chain, labels: InstanceList) -> tuple['View', InstanceList]:
         """Augment each image together with its labels."""

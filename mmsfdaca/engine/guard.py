@@ -116,3 +116,13 @@ class HealthGuardHook(Hook):
         curves = {f'health/{name}': count / len(found) for name, count in zip(names, now.counts)}
         runner.visualizer.add_scalars({**curves, 'health/mean_score': now.mean_score}, step=step)
         return dict(step=step, images=len(found), problem=problem, **asdict(now))
+
+
+def guard_of(runner: Runner) -> HealthGuardHook | None:
+    return next((hook for hook in runner.hooks if isinstance(hook, HealthGuardHook)), None)
+
+
+def has_collapsed(runner: Runner) -> bool:
+    """Whether the guard has ended the run."""
+    guard = guard_of(runner)
+    return bool(guard and guard.stops and guard.problem)

@@ -1,10 +1,21 @@
-"""Keeping the processes of a distributed run alike."""
+"""Joining the processes of a distributed run, and keeping them alike."""
 
 import torch
-from mmengine.dist import all_reduce, get_world_size
+from mmengine.dist import all_reduce, get_world_size, init_dist, is_distributed
 from torch import nn
 
+from mmsfdaca.compat.devices import on_gpu
 from mmsfdaca.detectors.modes import batch_norms
+
+
+def join_ranks(launcher: str) -> None:
+    """Meet the launcher's other processes, if there is a launcher and that is still to do."""
+    if launcher == 'none' or is_distributed():
+        return
+    if on_gpu():
+        init_dist(launcher)
+    else:
+        torch.distributed.init_process_group('gloo')  # mmengine's launchers assume GPUs
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.utils.checkpoint
 from mmdet.registry import RUNNERS
-from mmengine.dist import is_distributed, master_only
+from mmengine.dist import master_only
 from mmengine.hooks import CheckpointHook
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from mmengine.runner import Runner
@@ -28,6 +28,7 @@ from mmsfdaca.detectors.modes import standing_in
 from mmsfdaca.engine.access import bare_model, check_not_diverged
 from mmsfdaca.engine.batches import seed_everything
 from mmsfdaca.engine.fused_optimizer import with_fused_optimizer
+from mmsfdaca.engine.ranks import join_ranks
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike
 from mmsfdaca.models import SourceFreeDetector
@@ -52,8 +53,8 @@ class SafeRunner(Runner):
     replaces: Sequence[Path] = ()
 
     def setup_env(self, env_cfg: dict) -> None:
-        if self.distributed and not is_distributed() and not on_gpu():
-            torch.distributed.init_process_group('gloo')  # mmengine's launchers assume GPUs
+        if not on_gpu():  # there mmengine does so itself, by the config's `dist_cfg`
+            join_ranks(self.launcher)
         # mmengine would fork on macOS too, whose system libraries do not survive it.
         super().setup_env(dict(dict(mp_cfg=dict(mp_start_method=start_method())), **env_cfg))
 

@@ -12,11 +12,13 @@ from mmengine.dataset import BaseDataset
 from mmengine.dist import all_gather_object, get_dist_info
 from mmengine.runner import Runner
 
+from mmsfdaca.compat.heap import trim_heap
 from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.detectors import View
 from mmsfdaca.errors import InputError
 
 CPU_BATCH, GPU_BATCH = 1, 16
+BATCHES_BETWEEN_TRIMS = 16
 
 
 def shuffled(count: int) -> np.ndarray:
@@ -52,7 +54,12 @@ class TargetImages:
         rank, ranks = get_dist_info()
         size = CPU_BATCH if self.device.type == 'cpu' else GPU_BATCH
         views = map(self.load, batched(with_progress(indices[rank::ranks], label), size))
-        shares = all_gather_object([result for view in views for result in work(view)])
+        own: list[T] = []
+        for count, view in enumerate(views, start=1):
+            own += work(view)
+            if count % BATCHES_BETWEEN_TRIMS == 0:
+                trim_heap()
+        shares = all_gather_object(own)
         return [shares[at % ranks][at // ranks] for at in range(len(indices))]
 
 
@@ -74,7 +81,8 @@ class RunContext:
     @property
     def affordable_images(self) -> int:
         """How many images preparation can look at without outlasting the run."""
-        return max(100, self.steps * self.runner.train_dataloader.batch_sampler.batch_size)
+        batch_size = self.runner.train_dataloader.batch_sampler.batch_size
+        return max(100, self.steps * batch_size * self.runner.world_size)
 
     @property
     def optim_wrapper(self) -> dict:

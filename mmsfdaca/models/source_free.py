@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import batched
 from typing import cast
@@ -134,13 +133,10 @@ class SourceFreeDetector(BaseModel):
 
         A GPU takes those of one size together. A CPU would gain little, and resume less exactly.
         """
-        alike = defaultdict(list)
+        pixels = CPU_PIXELS if images[0].is_cpu else GPU_PIXELS
         found: dict[int, InstanceData] = {}
-        for place, image in enumerate(images):
-            alike[image.shape[1:]].append(place)
-        for shape, places in alike.items():
-            size = max(1, (CPU_PIXELS if images[0].is_cpu else GPU_PIXELS) // shape.numel())
-            for some in batched(places, size):
+        for alike in View([*images], []).by_size(range(len(images))):
+            for some in batched(alike, max(1, pixels // images[alike[0]][0].numel())):
                 view = View([images[place] for place in some], [{}] * len(some))
                 found.update(zip(some, self.run(net, view).predict(), strict=True))
         return [found[place] for place in range(len(images))]

@@ -10,8 +10,8 @@ from toys import tiny_detector
 from mmsfdaca.detectors import RoIs
 from mmsfdaca.methods.auto.agreement import Agreement
 from mmsfdaca.methods.auto.calibration import Calibration, with_chances
-from mmsfdaca.methods.auto.choice import decide
 from mmsfdaca.methods.auto.corrections import Correction, mixed, predict_view
+from mmsfdaca.methods.auto.decision import Candidate, decide
 from mmsfdaca.methods.auto.fusion import Consistency, fuse
 from mmsfdaca.methods.auto.held_out import HeldOutSampler, split
 from mmsfdaca.methods.auto.labeler import rank
@@ -116,23 +116,32 @@ def test_no_rank_trains_on_a_held_out_image(images):
     assert sorted(HeldOutSampler(range(images), seed=3)) == sorted(training)
 
 
+def leading(name, lead, with_teacher=50, share=1):
+    """A candidate that is this far ahead of a source which scores 40."""
+    resampled = np.linspace(30, 50, 99) + lead
+    return Candidate(name, 40 + np.mean(lead), resampled, with_teacher, share)
+
+
 def test_a_winner_must_be_clearly_ahead_of_the_source():
-    source, swing = np.linspace(40, 60, 101), np.tile([0, 30, -30], 34)[:101]
-    slight, erratic = source + 2.9, source + 20 + swing
-    assert decide(dict(source=source, slight=slight, erratic=erratic), {})[0] == 'source'
-    scores = dict(source=source, good=source + 4, best=source + 5, erratic=erratic)
-    winner, reason = decide(scores, {})
+    source, erratic = leading('source', 0), leading('erratic', np.tile([20, 50, -10], 33))
+    assert decide(source, leading('slight', 2.9), erratic)[0] == 'source'
+    winner, reason = decide(source, leading('good', 4), leading('best', 5), erratic)
     assert winner == 'best' and "45.0, against the source's 40.0" in reason
     for behind, expected in [(0.9, 'trained'), (1.1, 'blend')]:
-        scores = dict(source=source, blend=source + 9, trained=source + 9 - behind)
-        assert decide(scores, {})[0] == expected
+        assert decide(source, leading('blend', 9), leading('trained', 9 - behind))[0] == expected
+
+
+def test_a_lead_does_not_count_far_from_the_teacher():
+    source, astray = leading('source', 0), leading('trained', 20, with_teacher=39)
+    assert decide(source, leading('blend', 5, with_teacher=41), astray)[0] == 'blend'
+    winner, reason = decide(source, astray)
+    assert winner == 'source' and 'strayed' in reason
 
 
 @pytest.mark.parametrize(('gain', 'winner'), [(0.7, 'source'), (0.8, 'half'), (3.1, 'trained')])
 def test_half_of_the_change_needs_a_quarter_of_the_margin(gain, winner):
-    source = np.linspace(40, 60, 101)
-    scores = dict(source=source, half=source + gain, trained=source + gain)
-    assert decide(scores, dict(half=0.5, trained=1.0))[0] == winner
+    changed = leading('half', gain, share=0.5), leading('trained', gain)
+    assert decide(leading('source', 0), *changed)[0] == winner
 
 
 def score(detections, labels, counts=None):

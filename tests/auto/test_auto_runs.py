@@ -79,7 +79,7 @@ def test_the_source_comes_back_whole_and_was_judged_on_unseen_images(
 
     monkeypatch.setattr(training.ConsensusTraining, 'training_batch', spy)
     monkeypatch.setattr('mmsfdaca.methods.auto.labeler.rank', lambda trial: [*trial][::-1])
-    monkeypatch.setattr(choice, 'MARGIN', 100)
+    monkeypatch.setattr('mmsfdaca.methods.auto.decision.MARGIN', 100)
     run = auto_run(tmp_path, {'model.labeler.target_shares': [1.0]})
     runner = run_training(run)
     record = runner.message_hub.get_info('choice')

@@ -18,7 +18,7 @@ def test_singular_values_follow_the_polynomial_and_directions_stay(shape):
 
 def test_a_large_matrix_is_taken_in_blocks():
     matrices = torch.randn(2, 300, 320, generator=torch.Generator().manual_seed(0))
-    blocks = [orthogonalised(block) for block in matrices.split(128, dim=1)]
+    blocks = [orthogonalised(block) for block in matrices.split(256, dim=1)]
     torch.testing.assert_close(orthogonalised(matrices), torch.cat(blocks, 1), atol=0.02, rtol=0)
 
 
@@ -44,6 +44,20 @@ def test_momentum_outlasts_a_zero_gradient_and_no_gradient_moves_nothing():
         optimizer.step()
         firsts.append(weight[0, 0].item())
     assert 1 == firsts[0] > firsts[1] > firsts[2] and weight[0, 1] == 1
+
+
+def test_steps_taken_at_once_go_as_far_and_keep_their_turn_after_a_resume():
+    weight = torch.ones(1, 2, requires_grad=True)
+    weight.grad = torch.tensor([[1.0, 0]])
+    RelativeMuon([weight], lr=1e-3).step()
+    single, moves, state = 1 - weight[0, 0].item(), [], None
+    for _ in range(4):
+        optimizer, before = RelativeMuon([weight], lr=1e-3, interval=3), weight[0, 0].item()
+        optimizer.load_state_dict(state or optimizer.state_dict())
+        optimizer.step()
+        moves.append((before - weight[0, 0].item()) / single)
+        state = optimizer.state_dict()
+    assert moves == pytest.approx([3, 0, 0, 3], abs=0.05)
 
 
 def test_gains_and_biases_stay_and_a_slowed_weight_stays_slow_after_a_resume():

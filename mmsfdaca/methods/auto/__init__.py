@@ -5,6 +5,7 @@ corrections  ways to bring an image nearer to what the detector knows: `tones`, 
 labeler      ranks them, and labels each image by the `fusion` of several test-time views
 training     teaches those labels softly, on an `object_mosaic`; `soft_rois` serves an RoI head
 muon         the optimiser, whose `step_size` is measured on the detector
+decay        draws the student back towards the source
 average      a moving average of the student
-choice       hands over the candidate with the best `agreement`, or else the source
+choice       scores each candidate's `agreement`, and hands over what the `decision` falls on
 """

@@ -47,9 +47,7 @@ class Calibration:
         return with_fields(found, scores=found.scores / (typical * self.overall).sqrt())
 
     def rarities(self, labels: Tensor) -> Tensor:
-        """About 1 / mass; less for a class that is hardly found, which is likely a mistake."""
-        masses = _by_class(self.masses, labels, 0.0)
-        return masses / (masses.square() + 1)
+        return 1 / (_by_class(self.masses, labels, 0.0) + 1)
 
 
 def with_chances(found: InstanceData, ramp: tuple[float, float], rival_iou: float) -> InstanceData:

@@ -2,38 +2,30 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from mmdet.registry import HOOKS
 from mmdet.utils import InstanceList
 from mmengine.runner import Runner
 
+from mmsfdaca.detectors import View
 from mmsfdaca.engine.access import bare_model
-from mmsfdaca.engine.guard import HealthGuardHook
+from mmsfdaca.engine.guard import has_collapsed
 from mmsfdaca.engine.teacher import blend
 from mmsfdaca.methods.auto.agreement import Agreement
 from mmsfdaca.methods.auto.average import AverageStudentHook
 from mmsfdaca.methods.auto.calibration import Calibration, with_chances
 from mmsfdaca.methods.auto.corrections import predict_view, set_statistics
+from mmsfdaca.methods.auto.decision import SOURCE, STATISTICS, TRAINED, Candidate, decide
 from mmsfdaca.methods.auto.fusion import fuse
-from mmsfdaca.methods.auto.held_out import HeldOutSampler, split, trained_on
+from mmsfdaca.methods.auto.held_out import HeldOutSampler, split
 from mmsfdaca.models import SourceFreeDetector
 from mmsfdaca.models.run import RunContext
 
-SOURCE, STATISTICS, TRAINED = 'source', 'corrected statistics', 'trained'
 STUDENT_VIEWS = ((1.4, True), (0.75, False), (1.0, True))  # not the plain one, which is judged
 FEWEST_IMAGES = 5
 ROUND, ENOUGH = 64, 100  # held-out images are added this many at a time, until so many objects
 RESAMPLES = 200
-# Points of agreement. A student gains a little by suiting its own judge, even where it has learnt
-# nothing: 2.5 for a weak detector on its own domain.
-MARGIN = 3
-DOUBT = 0.1  # the share of the resamples in which a winner may fall short of the margin
-TIE = 1  # points; the most trained takes a tie, as a blend gains by lying between the two judges
-# Of the source's agreement with the teacher alone. A student that has gone astray still agrees
-# with itself, which can be enough to lead on the pseudo-labels of both.
-FAITHFUL = 0.8
 UNJUDGED = dict(
     winner=SOURCE, reason='the run gave no change that could be judged', images=0, candidates=[]
 )
@@ -63,7 +55,7 @@ class ChooseWeightsHook(AverageStudentHook):
 
     def before_run(self, runner: Runner) -> None:
         if isinstance(sampler := runner.train_dataloader.sampler, HeldOutSampler):
-            sampler.restrict(trained_on(RunContext(runner)))
+            sampler.suit(RunContext(runner))
 
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)
@@ -81,7 +73,8 @@ class ChooseWeightsHook(AverageStudentHook):
         if not stops:
             super().after_train_iter(runner)
         if stops or self.is_last_train_iter(runner):
-            self._hand_over(runner, self._choose(model) if _is_sound(runner) else UNJUDGED)
+            unjudged = has_collapsed(runner) or _obstacle(model)
+            self._hand_over(runner, UNJUDGED if unjudged else self._choose(model))
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         super().before_save_checkpoint(runner, checkpoint)
@@ -110,69 +103,47 @@ class ChooseWeightsHook(AverageStudentHook):
         runner.logger.info(f'Chosen: {choice}')
 
     def _choose(self, model: SourceFreeDetector) -> dict:
-        images, (indices, teachers) = model.context.images, _held_out(model)
+        indices, teachers = _held_out(model)
+        count, labeler = len(indices), model.labeler
 
-        def predict(candidate: str, *view: Any) -> InstanceList:
-            self.become(model, candidate)
-            return images.map(
-                lambda some: predict_view(model, 'student', some.images, *view),
-                indices,
-                f'Judging: {candidate}',
+        def predict(name: str, views: Sequence[tuple[float, bool]] = ()) -> InstanceList:
+            self.become(model, name)
+            return model.context.images.map(
+                partial(_student_finds, model, views), indices, f'Judging: {name}'
             )
 
-        students = list(map(fuse, zip(*(predict(TRAINED, *view) for view in STUDENT_VIEWS))))
-        labeler = model.labeler
+        students = predict(TRAINED, STUDENT_VIEWS)
         judges = (map(Calibration.of(found).relative, found) for found in (teachers, students))
         labels = [with_chances(fuse(two), labeler.ramp, labeler.rival_iou) for two in zip(*judges)]
-
-        count = len(indices)
-        resamples = np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)
-        counts, scores, faithful = np.vstack([np.ones(count), resamples]), {}, {}
         taught = list(map(labeler.calibrated, teachers))
-        for candidate in self.candidates(model):
-            found = predict(candidate)
-            scores[candidate] = Agreement.of(found, labels).score(counts)
-            [faithful[candidate]] = Agreement.of(found, taught).score(counts[:1]).tolist()
+        resamples = np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)
+        draws = np.vstack([np.ones(count), resamples])
 
+        def judged(name: str) -> Candidate:
+            found = predict(name)
+            scores = Agreement.of(found, labels).score(draws)
+            with_teacher = Agreement.of(found, taught).score(draws[:1]).item()
+            return Candidate(
+                name, scores[0].item(), scores[1:], with_teacher, self.kept.get(name, 1)
+            )
+
+        candidates = list(map(judged, self.candidates(model)))
         if (informative := sum(bool(own.chances.any()) for own in labels)) < FEWEST_IMAGES:
             winner, reason = SOURCE, f'only {informative} of the held-out images show an object'
         else:
-            least = FAITHFUL * faithful[SOURCE]
-            sound = {name: own for name, own in scores.items() if faithful[name] >= least}
-            winner, reason = decide(sound, self.kept)
-        listed = [
-            dict(name=name, score=float(own[0]), with_teacher=faithful[name])
-            for name, own in scores.items()
-        ]
+            winner, reason = decide(*candidates)
+        listed = [dict(name=c.name, score=c.score, with_teacher=c.with_teacher) for c in candidates]
         return dict(winner=winner, reason=reason, images=count, candidates=listed)
 
 
-def decide(scores: dict[str, np.ndarray], kept: dict[str, float]) -> tuple[str, str]:
-    """The winner and why.
-
-    The candidates come least trained first, each with its score and then those of the resamples.
-    `kept` gives the blends' shares: the harm that a change can do grows with its square.
-    """
-    gains = {name: own - scores[SOURCE] for name, own in scores.items()}
-    least = {name: np.quantile(own[1:], DOUBT) for name, own in gains.items()}
-    clear = [name for name in gains if least[name] > MARGIN * kept.get(name, 1) ** 2]
-    if not clear:
-        return SOURCE, (
-            'on images that were not trained on, no change clearly agrees better with the '
-            'pseudo-labels: there is no shift to undo, or too little evidence'
-        )
-    best = max(gains[name][0] for name in clear)
-    winner = next(name for name in reversed(clear) if gains[name][0] > best - TIE)
-    return winner, (
-        f'on images that were not trained on, its agreement with the pseudo-labels is '
-        f"{scores[winner][0]:.1f}, against the source's {scores[SOURCE][0]:.1f}"
-    )
-
-
-def _is_sound(runner: Runner) -> bool:
-    guards = (hook for hook in runner.hooks if isinstance(hook, HealthGuardHook))
-    collapsed = any(guard.stops and guard.problem for guard in guards)
-    return not (collapsed or _obstacle(bare_model(runner)))
+def _student_finds(
+    model: SourceFreeDetector, views: Sequence[tuple[float, bool]], shown: View
+) -> InstanceList:
+    """Its fused boxes in these test-time views; with none, its own in the images as they are."""
+    if not views:
+        return predict_view(model, 'student', shown.images)
+    found = [predict_view(model, 'student', shown.images, *view) for view in views]
+    return list(map(fuse, zip(*found)))
 
 
 def _obstacle(model: SourceFreeDetector) -> str | None:

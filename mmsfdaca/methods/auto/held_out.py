@@ -25,9 +25,11 @@ def split(images: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def trained_on(context: RunContext) -> np.ndarray:
-    """As many of the images that are not held out as the run's length calls for."""
-    count = max(FEWEST_TRAINED_ON, context.affordable_images // VISITS)
-    return split(len(context.images))[0][:count]
+    """The images that the run's sampler draws from, or a sample of them if it holds none out."""
+    sampler = context.runner.train_dataloader.sampler
+    if isinstance(sampler, HeldOutSampler):
+        return sampler.indices
+    return shuffled(len(context.images))[: context.affordable_images]
 
 
 @DATA_SAMPLERS.register_module()
@@ -38,9 +40,10 @@ class HeldOutSampler(DefaultSampler):
         self.indices, _ = split(len(dataset))
         super().__init__(self.indices, **options)
 
-    def restrict(self, indices: np.ndarray) -> None:
-        self.indices = indices
-        super().__init__(indices, self.shuffle, self.seed, self.round_up)
+    def suit(self, context: RunContext) -> None:
+        """Keep only as many images as the run's length calls for."""
+        self.indices = self.indices[: max(FEWEST_TRAINED_ON, context.affordable_images // VISITS)]
+        super().__init__(self.indices, self.shuffle, self.seed, self.round_up)
 
     def __iter__(self) -> Iterator[int]:
         return (int(self.indices[place]) for place in super().__iter__())

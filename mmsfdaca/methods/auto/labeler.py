@@ -35,6 +35,7 @@ from mmsfdaca.transforms.scene import with_fields
 
 VIEWS = ((0, 1.4, True), (0, 0.75, False), (1, 1.0, False), (2, 1.0, True))
 TRIAL_VIEWS = ((1.0, False), (1.4, True))
+MOST_ROUNDS, MANY = 8, 8 * HANDFUL  # of the trial; and a score mass
 STATISTICS_IMAGES = 64
 REMEMBERED_IMAGES = 10_000
 KEPT_CONSISTENCY = 0.85  # a correction that costs more than this has made the detector fire blindly
@@ -55,7 +56,7 @@ class Consensus(Labeler):
     views: Sequence[tuple[int, float, bool]] = VIEWS
     tones: Sequence[str] = tuple(TONES)  # the tone curves to try, with the source's statistics
     target_shares: Sequence[float] = (0.5, 1.0)  # of target statistics; with none, they are kept
-    trial_images: int = 32  # how many the corrections are ranked on
+    trial_images: int = 16  # the corrections are tried on this many at a time
     ramp: tuple[float, float] = (0.1, 0.7)  # shares of a typical score, with chances of 0 and 1
     by_class: bool = True  # whether the typical score is measured for each class
     rival_iou: float = SAME_OBJECT  # boxes that overlap by more are rival classes for one object
@@ -168,7 +169,7 @@ class Consensus(Labeler):
         indices: np.ndarray,
         tried: list[Correction],
     ) -> dict[Correction, Consistency]:
-        """Where objects are rare, as in screening, the trial goes on until it has met a few."""
+        """One round does if it meets many objects; else the trial goes on until it has a few."""
 
         def predict(view: View) -> list[tuple]:
             """For each image, each correction's pair of views."""
@@ -176,10 +177,11 @@ class Consensus(Labeler):
             return list(zip(*(zip(*pair) for pair in found)))
 
         pairs, size = [], self.trial_images
-        for first in range(0, min(len(indices), 4 * size), size):
+        for first in range(0, min(len(indices), MOST_ROUNDS * size), size):
             pairs += images.map(predict, indices[first : first + size], 'Trying corrections')
             trial = dict(zip(tried, map(Consistency.of, zip(*pairs))))
-            if any(result.shared.sum() > HANDFUL for result in trial.values()):
+            enough = HANDFUL if first else MANY
+            if any(result.shared.sum() > enough for result in trial.values()):
                 break
         return trial
 

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 import torch
 import torch.nn.functional as F
 from mmdet.registry import OPTIMIZERS
+from mmengine.dist import get_world_size
 from torch import Tensor
 
 from mmsfdaca.detectors.precision import trunk_dtype
 
 QUINTIC = (3.4445, -4.775, 2.0315)  # Jordan et al.'s, which lifts small singular values fastest
 ITERATIONS = 4
-BLOCK_ROWS = 128  # the work for each weight grows with this, and not with the layer's width
+BLOCK_ROWS = 256  # the work for each weight grows with this, and not with the layer's width
 
 
 @OPTIMIZERS.register_module()
@@ -26,10 +27,16 @@ class RelativeMuon(torch.optim.Optimizer):
     Args:
         lr: About how far a tensor moves in one step, as a share of its norm.
         momentum: The share of the mean gradient that each step keeps.
+        interval: It makes this many steps' move at once, as orthogonalising costs as much as a
+            backward pass, and the mean gradient turns only slowly.
     """
 
-    def __init__(self, params: Iterable, lr: float = 2e-3, momentum: float = 0.9) -> None:
-        super().__init__(params, dict(lr=lr, momentum=momentum))
+    def __init__(
+        self, params: Iterable, lr: float = 2e-3, momentum: float = 0.9, interval: int = 1
+    ) -> None:
+        ranks = get_world_size()  # each brings a batch, so a step counts as that many
+        super().__init__(params, dict(lr=lr, momentum=momentum**ranks))
+        self.interval = max(1, interval // ranks)
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -39,7 +46,9 @@ class RelativeMuon(torch.optim.Optimizer):
                 if not self.state[weight]:
                     self.state[weight].update(mean=torch.zeros_like(weight), share=1.0)
                 self.state[weight]['mean'].lerp_(weight.grad, 1 - group['momentum'])
-            self.move(weights, group['lr'])
+            if group.setdefault('steps', 0) % self.interval == 0:
+                self.move(weights, group['lr'] * self.interval)
+            group['steps'] += 1
 
     @torch.no_grad()
     def move(self, weights: Iterable[Tensor], lr: float) -> None:

@@ -36,7 +36,7 @@ class StepSizeHook(Hook):
         layers: How many weight matrices can take the full rate.
     """
 
-    def __init__(self, limit: float = 0.55, images: int = 8, layers: int = 24) -> None:
+    def __init__(self, limit: float = 0.67, images: int = 8, layers: int = 18) -> None:
         self.limit = limit
         self.images = images
         self.layers = layers

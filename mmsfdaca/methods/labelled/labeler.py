@@ -93,7 +93,15 @@ class LabelledConsensus(Consensus, InContext):
         self.label_ahead(model, images, shuffled(len(images))[:count])
 
     def forward(self, step: Step, net: str) -> InstanceList:
-        return [self._label(step.model, *pair) for pair in zip(step.view.images, step.view.metas)]
+        view, leaves_classes = step.view, self._leaves_classes(step.model)
+        asked = [
+            at for at, meta in enumerate(view.metas) if leaves_classes or 'labelled' not in meta
+        ]
+        shown = View([view.images[at] for at in asked], [view.metas[at] for at in asked])
+        found = dict(
+            zip(asked, map(self.calibrated, self.fused(step.model, shown) if asked else ()))
+        )
+        return [self._label(meta, found.get(at)) for at, meta in enumerate(view.metas)]
 
     def get_extra_state(self) -> dict:
         return dict(super().get_extra_state(), tuned=self.tuned)
@@ -102,13 +110,12 @@ class LabelledConsensus(Consensus, InContext):
         super().set_extra_state(state)
         self.tuned = state['tuned']
 
-    def _label(self, model: SourceFreeDetector, image: Tensor, meta: dict) -> InstanceData:
-        if 'labelled' in meta and not self._leaves_classes(model):
-            return self.true_boxes(meta)
-        found = self.calibrated(*self.fused(model, View([image], [meta])))
+    def _label(self, meta: dict, found: InstanceData | None) -> InstanceData:
         if 'labelled' not in meta:
             return found
         truth = self.true_boxes(meta)
+        if found is None:
+            return truth
         covered = (box_iou(found.bboxes, truth.bboxes[~truth.ignored]) >= COVERED).any(dim=1)
         return InstanceData.cat(
             [truth, found[~covered & ~torch.isin(found.labels, self.annotated)]]

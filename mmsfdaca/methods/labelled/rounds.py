@@ -16,8 +16,8 @@ from mmsfdaca.engine.access import bare_model
 from mmsfdaca.engine.teacher import blend
 from mmsfdaca.evaluation.coco_ap import CocoAP
 from mmsfdaca.evaluation.eval_set import EvalSet
-from mmsfdaca.methods.auto.choice import SOURCE, TRAINED
 from mmsfdaca.methods.auto.corrections import predict_view
+from mmsfdaca.methods.auto.decision import SOURCE, TRAINED
 from mmsfdaca.models import SourceFreeDetector
 from mmsfdaca.models.terms.context import from_rank_0
 

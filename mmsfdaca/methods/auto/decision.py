@@ -1,0 +1,49 @@
+"""The rules by which one candidate wins."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+SOURCE, STATISTICS, TRAINED = 'source', 'corrected statistics', 'trained'
+# Points of agreement. A student gains a little by suiting its own judge, even where it has learnt
+# nothing: 2.5 for a weak detector on its own domain.
+MARGIN = 3
+DOUBT = 0.1  # the share of the resamples in which a winner may fall short of the margin
+TIE = 1  # points; the most trained takes a tie, as a blend gains by lying between the two judges
+# Of the source's agreement with the teacher alone. A student that has gone astray still agrees
+# with itself, which can be enough to lead on the pseudo-labels of both.
+FAITHFUL = 0.8
+
+
+@dataclass
+class Candidate:
+    """Weights that could be handed over, and their `Agreement` on the held-out images."""
+
+    name: str
+    score: float
+    resampled: np.ndarray  # the score on each resample of the images
+    with_teacher: float  # the score against the teacher's labels alone
+    share: float = 1.0  # of the student's change that it keeps
+
+
+def decide(source: Candidate, *changed: Candidate) -> tuple[str, str]:
+    """The winner and why. The candidates come least trained first."""
+
+    def is_clear(candidate: Candidate) -> bool:
+        """The harm that a change can do grows with its square, and so does the margin."""
+        lead = np.quantile(candidate.resampled - source.resampled, DOUBT)
+        return bool(lead > MARGIN * candidate.share**2)
+
+    if not (clear := list(filter(is_clear, changed))):
+        return SOURCE, (
+            'on images that were not trained on, no change clearly agrees better with the '
+            'pseudo-labels: there is no shift to undo, or too little evidence'
+        )
+    if not (sound := [own for own in clear if own.with_teacher >= FAITHFUL * source.with_teacher]):
+        return SOURCE, "the trained weights strayed too far from the source's own findings"
+    best = max(own.score for own in sound)
+    winner = next(own for own in reversed(sound) if own.score > best - TIE)
+    return winner.name, (
+        f'on images that were not trained on, its agreement with the pseudo-labels is '
+        f"{winner.score:.1f}, against the source's {source.score:.1f}"
+    )
