@@ -28,6 +28,7 @@ from mmsfdaca.detectors.layers import LEAST_VARIANCE, frozen_norms, in_channels_
 from mmsfdaca.detectors.modes import evaluating, standing_in
 from mmsfdaca.detectors.precision import computing_in
 from mmsfdaca.detectors.saved import META_KEYS, SavedDetector
+from mmsfdaca.detectors.transfer import upload
 from mmsfdaca.detectors.view import View
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike
@@ -172,7 +173,7 @@ class ExternalPass(Pass):
         has_area = (labels.bboxes[:, 2:] > labels.bboxes[:, :2]).all(dim=1)
         objects = labels[has_area & ~labels.ignored]
         own = torch.tensor(self.detector.own_labels)[objects.labels]
-        return objects.bboxes.float().to(self.device), own.to(self.device)
+        return upload(objects.bboxes.float().numpy(), self.device), upload(own.numpy(), self.device)
 
 
 class OwnResize(BaseTransform):

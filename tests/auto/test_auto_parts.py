@@ -83,6 +83,13 @@ def test_a_correction_does_not_win_by_making_the_detector_fire():
     assert rank(trial) == [Correction('evened'), plain]
 
 
+def test_only_the_better_share_of_the_statistics_gets_views():
+    plain, half, full = (Correction(target_share=share) for share in (0, 0.5, 1))
+    masses = {plain: 10.0, half: 14.0, full: 12.0}
+    trial = {own: Consistency(*torch.tensor([[mass], [2 * mass]])) for own, mass in masses.items()}
+    assert rank(trial) == [half, plain]
+
+
 def test_calibration_by_hand():
     boxes = found((0, 0.8, 0), (20, 0.4, 0), (40, 0.2, 1))
     calibration = Calibration.of([boxes, found()])

@@ -2,13 +2,16 @@ import copy
 
 import pytest
 import torch
+from mmengine.dataset import pseudo_collate
 from mmengine.structures import InstanceData
 from PIL import Image
 from toys import tiny_run, write_config, write_images
 
 import mmsfdaca
+from benchmarks.counting import counting
 from mmsfdaca.apis.train import run_training
 from mmsfdaca.checkpoint import detector_weights, read_checkpoint, write_checkpoint
+from mmsfdaca.detectors.transfer import on_host
 from mmsfdaca.errors import InputError
 from mmsfdaca.methods.auto import choice, fusion, held_out, step_size, training
 from mmsfdaca.methods.auto.held_out import split
@@ -97,6 +100,27 @@ def test_a_short_run_labels_and_trains_on_fewer_images(tmp_path, monkeypatch, au
     monkeypatch.setattr(held_out, 'VISITS', 25)  # of the 100 images that any run can afford
     runner = run_training(auto_run(tmp_path))
     assert sorted(runner.train_dataloader.sampler) == sorted(split(10)[0][:4])
+
+
+def test_a_step_waits_for_the_device_four_times_beyond_the_detectors_own(tmp_path, auto_run):
+    runner = run_training(auto_run(tmp_path, {'train_cfg.max_epochs': 1}))
+    loader, for_proposals = runner.train_dataloader, 2  # which its own loss needs too
+    batch = pseudo_collate([loader.dataset[at] for at in loader.sampler.indices[:4].tolist()])
+    with counting(runner.model.train()) as counts:
+        on_host(runner.model.train_step(batch, runner.optim_wrapper))
+    assert 0 < counts.waits.total() <= 4 + for_proposals
+
+
+def test_a_change_fades_towards_the_teacher(tmp_path, monkeypatch, auto_run):
+    choosing(monkeypatch, 'trained')
+    monkeypatch.setattr('mmsfdaca.methods.auto.decay.SHORTEST', 4)
+    moves = []
+    for memory in (1e9, 0.5):
+        options = {'train_cfg.max_epochs': 1, 'custom_hooks.2.memory': memory}
+        model = run_training(auto_run(tmp_path / str(memory), options)).model
+        moves.append(model.student.state_dict()[KEY] - model.teacher.state_dict()[KEY])
+    assert moves[0].norm() > 0
+    assert (moves[1] - 0.75 * moves[0]).norm() < 0.01 * moves[0].norm()
 
 
 def test_batches_as_on_a_gpu_give_the_same_labels_and_choice(tmp_path, monkeypatch, auto_run):

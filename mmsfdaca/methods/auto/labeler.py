@@ -204,4 +204,7 @@ def rank(trial: dict[Correction, Consistency]) -> list[Correction]:
         )
     least = KEPT_CONSISTENCY * trial[Correction()].share
     ranked = sorted((c for c in trial if trial[c].share >= least), key=lambda c: -trial[c].merit)
-    return [c for c in ranked if trial[c].merit >= KEPT_MERIT * trial[ranked[0]].merit]
+    worthy = [c for c in ranked if trial[c].merit >= KEPT_MERIT * trial[ranked[0]].merit]
+    # Two shares of the statistics make the same mistakes, so only the better one gets views.
+    repeats = [c for c in worthy if c.target_share][1:]
+    return [c for c in worthy if c not in repeats]
