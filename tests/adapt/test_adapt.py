@@ -238,7 +238,7 @@ def test_predict_writes_named_results_and_pictures(project):
 
 
 def test_the_schedule_suits_the_number_of_images():
-    assert [run_length(images) for images in (50, 400, 50_000)] == [283, 800, 6000]
+    assert [run_length(images) for images in (50, 400, 50_000)] == [240, 600, 6000]
     assert schedule(240)['epoch_length'] == 20
 
 
