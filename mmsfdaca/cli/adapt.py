@@ -28,8 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: dict) -> None:
     from mmsfdaca.apis.adapt import adapt
 
-    summary = adapt(
-        **options, launcher='pytorch' if 'TORCHELASTIC_RUN_ID' in os.environ else 'none'
-    )
+    launcher = 'pytorch' if 'TORCHELASTIC_RUN_ID' in os.environ else 'none'
+    summary = adapt(**options, launcher=launcher)
     if os.environ.get('RANK', '0') == '0':
         print_outcome(summary)

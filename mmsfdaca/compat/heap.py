@@ -7,6 +7,6 @@ IS_GLIBC = platform.libc_ver()[0] == 'glibc'
 
 
 def trim_heap() -> None:
-    """Before 2.38, glibc may never reuse freed tensors that lie between ones which are kept."""
+    """glibc holds on to freed tensors that lie between kept ones, which grew by the image."""
     if IS_GLIBC:
         ctypes.CDLL(None).malloc_trim(0)

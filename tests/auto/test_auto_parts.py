@@ -99,7 +99,7 @@ def test_calibration_by_hand():
         [math.sqrt(0.2 / overall), 0.2 / overall]
     )
     rarities = calibration.rarities(torch.tensor([0, 7]))
-    assert rarities.tolist() == pytest.approx([25.6 / (25.6**2 + 1), 0])  # a mass of 0.8 x 32
+    assert rarities.tolist() == pytest.approx([1 / (0.8 * 32 + 1), 1])
 
 
 def test_relative_scores_do_not_depend_on_the_detectors_scale():

@@ -35,7 +35,8 @@ from mmsfdaca.transforms.scene import with_fields
 
 VIEWS = ((0, 1.4, True), (0, 0.75, False), (1, 1.0, False), (2, 1.0, True))
 TRIAL_VIEWS = ((1.0, False), (1.4, True))
-MOST_ROUNDS, MANY = 8, 8 * HANDFUL  # of the trial; and a score mass
+MOST_ROUNDS = 8  # of the trial
+MANY = 8 * HANDFUL  # a score mass, with which its first round is enough
 STATISTICS_IMAGES = 64
 REMEMBERED_IMAGES = 10_000
 KEPT_CONSISTENCY = 0.85  # a correction that costs more than this has made the detector fire blindly
