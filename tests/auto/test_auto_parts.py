@@ -123,10 +123,10 @@ def test_no_rank_trains_on_a_held_out_image(images):
     assert sorted(HeldOutSampler(range(images), seed=3)) == sorted(training)
 
 
-def leading(name, lead, with_teacher=50, share=1):
-    """A candidate that is this far ahead of a source which scores 40."""
+def leading(name, lead, with_teacher=50, share=1, source=40):
+    """A candidate that is this far ahead of the source's score."""
     resampled = np.linspace(30, 50, 99) + lead
-    return Candidate(name, 40 + np.mean(lead), resampled, with_teacher, share)
+    return Candidate(name, source + np.mean(lead), resampled, with_teacher, share)
 
 
 def test_a_winner_must_be_clearly_ahead_of_the_source():
@@ -145,10 +145,15 @@ def test_a_lead_does_not_count_far_from_the_teacher():
     assert winner == 'source' and 'strayed' in reason
 
 
-@pytest.mark.parametrize(('gain', 'winner'), [(0.7, 'source'), (0.8, 'half'), (3.1, 'trained')])
-def test_half_of_the_change_needs_a_quarter_of_the_margin(gain, winner):
-    changed = leading('half', gain, share=0.5), leading('trained', gain)
-    assert decide(leading('source', 0), *changed)[0] == winner
+@pytest.mark.parametrize(('gain', 'winner'), [(1.4, 'source'), (1.6, 'half'), (3.1, 'trained')])
+def test_half_of_the_change_needs_half_of_the_margin(gain, winner):
+    changed = leading('half', gain, share=0.5, source=95), leading('trained', gain, source=95)
+    assert decide(leading('source', 0, source=95), *changed)[0] == winner
+
+
+@pytest.mark.parametrize(('gain', 'winner'), [(3.7, 'source'), (4.1, 'half')])
+def test_a_weak_detector_must_gain_more_than_its_head_start(gain, winner):
+    assert decide(leading('source', 0), leading('half', gain, share=0.5))[0] == winner
 
 
 def score(detections, labels, counts=None):

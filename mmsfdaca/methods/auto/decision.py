@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 SOURCE, STATISTICS, TRAINED = 'source', 'corrected statistics', 'trained'
-# Points of agreement. A student gains a little by suiting its own judge, even where it has learnt
-# nothing: 2.5 for a weak detector on its own domain.
-MARGIN = 3
+# A student gains by suiting its own judge, even where it has learnt nothing: 3.7 points of
+# agreement for a weak detector on its own domain. A strong one has less room to gain in.
+HEAD_START, SHARE_OF_ROOM = 4, 0.2
+MARGIN = 3  # points
 DOUBT = 0.1  # the share of the resamples in which a winner may fall short of the margin
 TIE = 1  # points; the most trained takes a tie, as a blend gains by lying between the two judges
 # Of the source's agreement with the teacher alone. A student that has gone astray still agrees
@@ -28,11 +29,12 @@ class Candidate:
 
 def decide(source: Candidate, *changed: Candidate) -> tuple[str, str]:
     """The winner and why. The candidates come least trained first."""
+    bar = source.score + min(HEAD_START, SHARE_OF_ROOM * (100 - source.score))
 
     def is_clear(candidate: Candidate) -> bool:
-        """The harm that a change can do grows with its square, and so does the margin."""
+        """A blend can do less harm, and so needs only its share of the margin."""
         lead = np.quantile(candidate.resampled - source.resampled, DOUBT)
-        return bool(lead > MARGIN * candidate.share**2)
+        return candidate.score > bar and bool(lead > MARGIN * candidate.share)
 
     if not (clear := list(filter(is_clear, changed))):
         return SOURCE, (
