@@ -27,8 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: dict) -> None:
     from mmsfdaca.apis.adapt import adapt
+    from mmsfdaca.apis.running import is_first_process
 
     launcher = 'pytorch' if 'TORCHELASTIC_RUN_ID' in os.environ else 'none'
     summary = adapt(**options, launcher=launcher)
-    if os.environ.get('RANK', '0') == '0':
+    if is_first_process(launcher):
         print_outcome(summary)
