@@ -137,9 +137,10 @@ def adapt_detector(
         del runner
         gc.collect()  # scoring needs the memory of its two networks and its optimiser
 
-        findings, pictures = assessment.findings(adapted, dataset)
+        predictions = assessment.predict(adapted)
         if not leads:
             return adapted, from_rank_0({})
+        findings, pictures = assessment.findings(predictions, dataset)
         findings['warnings'] += inputs.notes + (labels.warnings if labels else [])
         if dataset.skipped:
             findings['warnings'].append(f'unreadable images were left out: {len(dataset.skipped)}')

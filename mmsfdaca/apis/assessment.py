@@ -49,13 +49,19 @@ class Assessment:
         }
         self.read = [path for one in self.sets.values() for path in one.read]
 
-    def findings(self, adapted: SavedDetector, target: UnlabeledDataset) -> tuple[dict, list[dict]]:
-        """Entries for the summary, and the pictures for the page."""
+    def predict(self, adapted: SavedDetector) -> Predictions:
+        """On the labelled sets. Every rank must call it, as they share the images."""
         predictions = Predictions(self.source, adapted)
-        paths = [target.get_data_info(at)['img_path'] for at in range(len(target))]
-        shared = {name: predictions.among(one.paths, paths) for name, one in self.sets.items()}
         for one in self.sets.values():
             one.predict(predictions)
+        return predictions
+
+    def findings(
+        self, predictions: Predictions, target: UnlabeledDataset
+    ) -> tuple[dict, list[dict]]:
+        """Entries for the summary, and the pictures for the page."""
+        paths = [target.get_data_info(at)['img_path'] for at in range(len(target))]
+        shared = {name: predictions.among(one.paths, paths) for name, one in self.sets.items()}
         pairs = sample(predictions, target, predictions.distinct(chain(*shared.values())))
         comparison = Comparison(pairs, self.source.classes, self.score_thr)
         scores = [

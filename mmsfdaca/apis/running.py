@@ -1,6 +1,5 @@
 """From a config to a runner, with mistakes in the config told in one line."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,12 +27,6 @@ class _QuickConfig(Config):
     @property
     def pretty_text(self) -> str:
         return config_text(self.to_dict())
-
-
-def is_first_process(launcher: str) -> bool:
-    """Of a launcher's processes, the first checks and locks the outputs for all."""
-    rank = dict(pytorch='RANK', slurm='SLURM_PROCID', mpi='OMPI_COMM_WORLD_RANK').get(launcher, '')
-    return os.environ.get(rank, '0') == '0'
 
 
 def build_runner(config: dict, filename: str = 'config.py') -> Runner:

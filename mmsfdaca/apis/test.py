@@ -9,9 +9,10 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torchvision.ops import box_convert
 
-from mmsfdaca.apis.running import build_runner, is_first_process, runs_a_model
+from mmsfdaca.apis.running import build_runner, runs_a_model
 from mmsfdaca.apis.train import default_work_dir
 from mmsfdaca.coco import as_results
+from mmsfdaca.compat.launchers import is_first_process
 from mmsfdaca.config import ADAPTER, config_files, load_config
 from mmsfdaca.config.loading import files_named
 from mmsfdaca.datasets.images import read_image

@@ -8,8 +8,9 @@ from pathlib import Path
 from mmengine.logging import print_log
 from mmengine.runner import Runner
 
-from mmsfdaca.apis.running import build_runner, config_mistakes, is_first_process, runs_a_model
+from mmsfdaca.apis.running import build_runner, config_mistakes, runs_a_model
 from mmsfdaca.compat.devices import on_gpu
+from mmsfdaca.compat.launchers import is_first_process
 from mmsfdaca.config import config_files, load_config
 from mmsfdaca.config.loading import files_named
 from mmsfdaca.engine.progress import showing_progress

@@ -2,6 +2,7 @@ import argparse
 import os
 
 from mmsfdaca.cli.shared import add_detector_and_images, add_shared, print_outcome
+from mmsfdaca.compat.launchers import is_first_process
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: dict) -> None:
     from mmsfdaca.apis.adapt import adapt
-    from mmsfdaca.apis.running import is_first_process
 
     launcher = 'pytorch' if 'TORCHELASTIC_RUN_ID' in os.environ else 'none'
     summary = adapt(**options, launcher=launcher)

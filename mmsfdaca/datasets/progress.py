@@ -1,6 +1,5 @@
 """Progress and the time left: a bar on a terminal, and otherwise a line now and then."""
 
-import os
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from operator import length_hint
@@ -16,6 +15,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from mmsfdaca.compat.launchers import is_first_process
 from mmsfdaca.errors import one_line
 
 BETWEEN_UPDATES, FIRST_LINE, BETWEEN_LINES = 0.1, 5, 30  # seconds
@@ -28,7 +28,7 @@ class ProgressBars(Progress):
     def __init__(self) -> None:
         label = TextColumn('{task.description}', markup=False)
         columns = label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-        is_first = os.environ.get('RANK', '0') == '0'
+        is_first = is_first_process('pytorch')
         has_bars = is_first and _console.is_terminal
         super().__init__(*columns, console=_console, transient=True, disable=not has_bars)
         self.has_lines = is_first and not has_bars

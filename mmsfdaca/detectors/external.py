@@ -29,7 +29,7 @@ from mmsfdaca.detectors.modes import evaluating, standing_in
 from mmsfdaca.detectors.precision import computing_in
 from mmsfdaca.detectors.saved import META_KEYS, SavedDetector
 from mmsfdaca.detectors.transfer import upload
-from mmsfdaca.detectors.view import View
+from mmsfdaca.detectors.view import View, by_size
 from mmsfdaca.errors import InputError
 from mmsfdaca.files import PathLike
 
@@ -161,7 +161,7 @@ class ExternalPass(Pass):
         return standing_in(module, forward=once)
 
     def _batches(self, places: Iterable[int]) -> Iterator[tuple[tuple[int, ...], Tensor]]:
-        for group in self.view.by_size(places):
+        for group in by_size(self.view.images, places):
             yield group, torch.stack([self.view.images[place] for place in group]).flip(1)
 
     def _instances(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> InstanceData:

@@ -30,16 +30,17 @@ class View:
     def __len__(self) -> int:
         return len(self.images)
 
-    def by_size(self, places: Iterable[int]) -> list[tuple[int, ...]]:
-        """These places, in groups of one image size. Padding would change an image's boxes."""
-        alike: dict[torch.Size, list[int]] = {}
-        for place in places:
-            alike.setdefault(self.images[place].shape, []).append(place)
-        return list(map(tuple, alike.values()))
-
     def transformed(self, chain: Chain, labels: InstanceList) -> tuple['View', InstanceList]:
         """Augment each image together with its labels."""
         if not chain:
             return self, labels
         scenes = [chain(Scene(*pair)) for pair in zip(self.images, labels, strict=True)]
         return View([s.image for s in scenes], self.metas), [s.instances for s in scenes]
+
+
+def by_size(images: Sequence[Tensor], places: Iterable[int]) -> list[tuple[int, ...]]:
+    """These places, in groups of one image size. Padding would change an image's boxes."""
+    alike: dict[torch.Size, list[int]] = {}
+    for place in places:
+        alike.setdefault(images[place].shape, []).append(place)
+    return list(map(tuple, alike.values()))

@@ -18,6 +18,7 @@ from mmsfdaca.checkpoint import NETWORKS
 from mmsfdaca.datasets.progress import with_progress
 from mmsfdaca.detectors import Detector, Pass, View, build_detector
 from mmsfdaca.detectors.precision import remembering_casts, trunk_dtype
+from mmsfdaca.detectors.view import by_size
 from mmsfdaca.errors import InputError, one_of
 from mmsfdaca.models.parts import InContext, Part
 from mmsfdaca.models.run import RunContext, TargetImages, given
@@ -135,7 +136,7 @@ class SourceFreeDetector(BaseModel):
         """
         pixels = CPU_PIXELS if images[0].is_cpu else GPU_PIXELS
         found: dict[int, InstanceData] = {}
-        for alike in View([*images], []).by_size(range(len(images))):
+        for alike in by_size(images, range(len(images))):
             for some in batched(alike, max(1, pixels // images[alike[0]][0].numel())):
                 view = View([images[place] for place in some], [{}] * len(some))
                 found.update(zip(some, self.run(net, view).predict(), strict=True))

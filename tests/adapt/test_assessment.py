@@ -40,7 +40,7 @@ def findings(val=None, score_thr=None, **options):
     source, adapted = (open_detector('detector.py', 'detector.pth', None)[0] for _ in range(2))
     inputs = Inputs('images', None, Path('frames'))
     assessment = Assessment(source, inputs, val, None, score_thr, **options)
-    return assessment.findings(adapted, source.dataset(inputs.photos))[0]
+    return assessment.findings(assessment.predict(adapted), source.dataset(inputs.photos))[0]
 
 
 def copied_set(folder, images):
