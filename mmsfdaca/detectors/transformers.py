@@ -1,6 +1,7 @@
 """The DETR family and YOLOS, from Hugging Face's transformers."""
 
 import json
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -29,10 +30,9 @@ from mmsfdaca.detectors.view import View
 from mmsfdaca.errors import InputError, some_of
 from mmsfdaca.files import PathLike, replacing
 
-FAMILIES = (
-    *('conditional_detr', 'd_fine', 'deformable_detr', 'detr'),
-    *('rt_detr', 'rt_detr_v2', 'table-transformer', 'yolos'),
-)
+PLAIN_DETRS = ('conditional_detr', 'deformable_detr', 'detr', 'table-transformer')
+FAMILIES = tuple(sorted([*PLAIN_DETRS, 'd_fine', 'rt_detr', 'rt_detr_v2', 'yolos']))
+LATER_STAGE = re.compile(r'\.(layer[234]|stages\.[123])\.')  # in timm's names, and transformers'
 
 
 def downloaded(hub_id: str) -> Path:
@@ -81,9 +81,8 @@ class TransformersDetector(ExternalDetector):
         _check_family(config)
         super().__init__(network, [config.id2label[label] for label in range(config.num_labels)])
         self.processor = _processor(_settings(processor))  # on tensors, whichever kind it was
-        # transformers means to freeze the first stage of its own ResNet, but freezes them all.
-        if not any(weight.requires_grad for weight in self.backbone_parameters()):
-            self.backbone.requires_grad_(True)
+        if config.model_type in PLAIN_DETRS:
+            _freeze_first_stage(self.backbone)
 
     @property
     def trunk(self) -> Any:
@@ -179,6 +178,15 @@ class _Pass(ExternalPass):
             height, width = max(height, least['height']), max(width, least['width'])
         stride = max(getattr(self.network.config, 'feat_strides', [1]))
         return height + -height % stride, width + -width % stride
+
+
+def _freeze_first_stage(backbone: nn.Module) -> None:
+    """And the stem, as DETR was trained. transformers means to, but freezes all of them or none."""
+    later = [weight for name, weight in backbone.named_parameters() if LATER_STAGE.search(name)]
+    if later:
+        backbone.requires_grad_(False)
+    for weight in later:
+        weight.requires_grad_(True)
 
 
 def _read_network(folder: PathLike) -> Any:

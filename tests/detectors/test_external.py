@@ -258,6 +258,16 @@ def test_a_transformers_backbone_learns_at_a_tenth_of_the_rate(family):
     assert max(rates.values()) == 1e-5
 
 
+@pytest.mark.parametrize('arrives_trainable', [False, True])
+def test_detrs_backbone_trains_from_its_second_stage(arrives_trainable):
+    network, processor = tiny_transformer()
+    network.model.backbone.requires_grad_(arrives_trainable)
+    weights = dict(TransformersDetector(network, processor).backbone.named_parameters())
+    frozen = {name for name, weight in weights.items() if not weight.requires_grad}
+    assert frozen == {name for name in weights if 'embedder' in name or 'stages.0' in name}
+    assert 0 < len(frozen) < len(weights)
+
+
 def test_stock_mmdetection_configs_go_by_name(tmp_path):
     torch.save(dict(weight=torch.zeros(1)), path := tmp_path / 'weights.pth')
     for name in (
