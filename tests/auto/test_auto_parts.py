@@ -43,7 +43,17 @@ def test_fusion_by_hand():
     assert fused.labels.tolist() == [0, 0, 1]
     assert fused.scores.tolist() == pytest.approx([0.4, 0.2, 0.15])
     assert fused.bboxes[:, 0].tolist() == pytest.approx([0.2, 50, 0])  # 2 x 0.09 / 0.9
-    assert not len(fuse([found(), found()]))
+    assert fused.unconfirmed.tolist() == pytest.approx([0, 0.6, 0.45])
+    assert not len(fuse([found(), found()]).unconfirmed)
+    assert not fuse([found((0, 0.9, 0))]).unconfirmed.any()  # there is no other view to ask
+
+
+def test_a_view_has_less_say_about_objects_that_it_shows_too_small():
+    views = [found((0, 0.9, 0)), found()]
+    # Areas of 400 and 100 pixels, so weights of 16 and 1.
+    assert fuse(views, [2, 1]).scores.item() == pytest.approx(0.9 * 16 / 17)
+    assert fuse(views, [1, 2]).scores.item() == pytest.approx(0.9 / 17)
+    assert fuse(views, [8, 4]).scores.item() == pytest.approx(0.45)  # both are large enough
 
 
 def labelled(*rows):
@@ -102,6 +112,18 @@ def test_calibration_by_hand():
     assert rarities.tolist() == pytest.approx([1 / (0.8 * 32 + 1), 1])
 
 
+@pytest.mark.parametrize(
+    'noise, floor', [([], 0), ([0.05], 0), ([0.2, 0.3, 0.7], 0.3 - 0.08), ([0.7], 0.4)]
+)
+def test_the_floor_brings_the_noise_down_to_a_tenth_of_the_typical_score(noise, floor):
+    unconfirmed = torch.tensor([0.0, *noise])
+    boxes = with_fields(found(*[(0, 0.8, 0)] * len(unconfirmed)), unconfirmed=unconfirmed)
+    calibration = Calibration.above_noise([boxes], 0.1)
+    assert (calibration.floor, calibration.overall) == pytest.approx((floor, 0.8 - floor))
+    relative = calibration.relative(found((0, 0.8, 0), (0, floor / 2, 0)))
+    assert relative.scores.tolist() == pytest.approx([1, 0])
+
+
 def test_relative_scores_do_not_depend_on_the_detectors_scale():
     boxes = found((0, 0.8, 0), (20, 0.4, 0), (40, 0.2, 1))
     shy = with_fields(boxes, scores=boxes.scores / 10)
@@ -111,6 +133,29 @@ def test_relative_scores_do_not_depend_on_the_detectors_scale():
 def test_an_object_has_one_class():
     boxes = found((0, 0.4, 0), (1, 0.55, 1), (20, 0.05, 0), (40, 0.9, 0))
     assert with_chances(boxes, (0.1, 0.7), 0.6).chances.tolist() == pytest.approx([0, 0.75, 0, 1])
+
+
+@pytest.mark.parametrize(
+    'other, chance',
+    [
+        ((5, 0.4, 0), 1 / 3),  # half within its own class, so odds of 1 become 1/2
+        ((5, 0.4, 1), 2 / 5),  # another class counts by IoU, here 1/3
+        ((5, 0.8, 0), 1),
+        ((10, 0.4, 0), 1 / 2),
+    ],
+)
+def test_a_surer_box_explains_a_doubtful_one_away(other, chance):
+    chances = with_chances(found(other, (0, 0.9, 0)), (0.1, 0.7), 0.6).chances
+    assert chances.tolist() == pytest.approx([chance, 1])
+
+
+def test_a_part_of_a_sure_object_has_no_chance_unless_it_is_sure_too():
+    boxes = found((0, 0.9, 0), (0, 0.4, 0), (0, 0.8, 0))
+    boxes.bboxes[1:] = torch.tensor([[0.0, 0, 4, 4], [6, 6, 10, 10]])
+    assert with_chances(boxes, (0.1, 0.7), 0.6).chances.tolist() == pytest.approx(
+        [1, 0, 1], abs=1e-6
+    )
+    assert not len(with_chances(found(), (0.1, 0.7), 0.6))
 
 
 @pytest.mark.parametrize('images', [1, 4, 10, 60, 5000])

@@ -14,6 +14,7 @@ from mmsfdaca.checkpoint import detector_weights, read_checkpoint, write_checkpo
 from mmsfdaca.detectors.transfer import on_host
 from mmsfdaca.errors import InputError
 from mmsfdaca.methods.auto import choice, fusion, held_out, step_size, training
+from mmsfdaca.methods.auto.fusion import fuse
 from mmsfdaca.methods.auto.held_out import split
 from mmsfdaca.methods.auto.labeler import Consensus
 
@@ -180,7 +181,7 @@ def test_a_student_that_only_agrees_with_itself_does_not_win(tmp_path, monkeypat
         return [objects_at(0) if is_source else objects_at(20, 40, 60)] * len(images)
 
     monkeypatch.setattr(choice, 'predict_view', astray)
-    monkeypatch.setattr(Consensus, 'fused', lambda _, __, view: [objects_at(0)] * len(view))
+    monkeypatch.setattr(Consensus, 'fused', lambda _, __, view: [fuse([objects_at(0)])] * len(view))
     record = run_training(auto_run(tmp_path)).message_hub.get_info('choice')
     source, *_, trained = record['candidates']
     assert trained['score'] > source['score'] + 20 and trained['with_teacher'] == 0

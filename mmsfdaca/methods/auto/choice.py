@@ -113,7 +113,10 @@ class ChooseWeightsHook(AverageStudentHook):
             )
 
         students = predict(TRAINED, STUDENT_VIEWS)
-        judges = (map(Calibration.of(found).relative, found) for found in (teachers, students))
+        judges = (
+            map(Calibration.above_noise(found, labeler.ramp[0]).relative, found)
+            for found in (teachers, students)
+        )
         labels = [with_chances(fuse(two), labeler.ramp, labeler.rival_iou) for two in zip(*judges)]
         taught = list(map(labeler.calibrated, teachers))
         resamples = np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)
@@ -143,7 +146,7 @@ def _student_finds(
     if not views:
         return predict_view(model, 'student', shown.images)
     found = [predict_view(model, 'student', shown.images, *view) for view in views]
-    return list(map(fuse, zip(*found)))
+    return [fuse(own, [scale for scale, _ in views]) for own in zip(*found)]
 
 
 def _obstacle(model: SourceFreeDetector) -> str | None:

@@ -106,7 +106,7 @@ class Consensus(Labeler):
         labelled = images.map(label, indices, 'Labelling')
         self._remembered.update(labelled)
         found = [own for _, own in labelled]
-        self.calibration = Calibration.of(found)
+        self.calibration = Calibration.above_noise(found, self.ramp[0])
         self.expected_boxes = fmean(float(self.calibrated(own).chances.sum()) for own in found)
 
     def forward(self, step: Step, net: str) -> InstanceList:
@@ -119,7 +119,8 @@ class Consensus(Labeler):
         if new := {k: image for k, image in zip(keys, view.images) if k not in self._remembered}:
             views = [(ranked[at % len(ranked)], scale, flip) for at, scale, flip in self.views]
             found = [self._predict(model, [*new.values()], *own) for own in views]
-            self._remembered.update(zip(new, map(fuse, zip(*found))))
+            scales = [scale for _, scale, _ in views]
+            self._remembered.update(zip(new, (fuse(own, scales) for own in zip(*found))))
         fused = [self._remembered[key] for key in keys]
         while len(self._remembered) > REMEMBERED_IMAGES:
             del self._remembered[next(iter(self._remembered))]
@@ -128,7 +129,9 @@ class Consensus(Labeler):
     def calibrated(self, found: InstanceData) -> InstanceData:
         """The fused boxes, with their `chances` of being objects."""
         relative = self.calibration.relative(found, self.by_class)
-        return with_fields(with_chances(relative, self.ramp, self.rival_iou), scores=found.scores)
+        labels = with_fields(with_chances(relative, self.ramp, self.rival_iou), scores=found.scores)
+        del labels.unconfirmed  # true labels have no such field, and a mosaic joins both kinds
+        return labels
 
     def get_extra_state(self) -> dict:
         return dict(
