@@ -1,6 +1,5 @@
 """`adapt --labelled`: a few labelled target images, checked before the run."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from mmsfdaca.coco import read_annotations
 from mmsfdaca.coco.names import locate_classes, rename_classes
 from mmsfdaca.coco.paths import image_paths
 from mmsfdaca.config import load_recipe
+from mmsfdaca.config.derive import run_length
 from mmsfdaca.datasets.images import read_header
 from mmsfdaca.detectors import SavedDetector
 from mmsfdaca.errors import InputError, some_of
@@ -89,7 +89,7 @@ class Labels:
 
     def run_length(self, unlabelled: int) -> int:
         """Steps, with a labelled image counted as ten others."""
-        return min(max(round(20 * math.sqrt(unlabelled + 10 * len(self.paths))), 240), 6000)
+        return run_length(unlabelled + 10 * len(self.paths))
 
     def added_to(self, run: dict) -> dict:
         """The health guard goes: it objects to straying from the source, as labels may ask."""

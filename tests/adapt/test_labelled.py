@@ -4,6 +4,7 @@ import json
 import shutil
 import zipfile
 
+import numpy as np
 import pytest
 import torch
 from mmengine.structures import InstanceData
@@ -19,6 +20,7 @@ from mmsfdaca.errors import InputError
 from mmsfdaca.methods.auto import training
 from mmsfdaca.methods.labelled import rounds
 from mmsfdaca.methods.labelled.labeler import LabelledConsensus
+from mmsfdaca.methods.labelled.training import labelled_tiles
 
 QUICK = {'model.precision': 'fp32', 'model.labeler.views': [(0, 1.0, True)]}
 
@@ -60,17 +62,32 @@ def mosaics(monkeypatch):
     return seen
 
 
-def test_true_boxes_fill_the_first_round_and_then_one_tile_of_four(project, adapt_with, mosaics):
+def test_true_boxes_fill_the_first_round_and_then_some_tiles(project, adapt_with, mosaics):
     summary = adapt_with(iters=8)
     taught = [[scene.instances.bboxes.tolist() for scene in scenes] for scenes in mosaics]
     true = [[[10, 20, 40, 45]], []]
-    assert [sum(boxes in true for boxes in own) for own in taught] == [4, 4] + [1] * 6
+    tiles = [sum(boxes in true for boxes in own) for own in taught]
+    assert tiles[:2] == [4, 4] and set(tiles[2:]) == {1, 2}
     assert all(any(boxes in own for own in taught) for boxes in true)
     person = next(s.instances for scenes in mosaics for s in scenes if len(s.instances) == 1)
     assert (person.labels.tolist(), person.chances.tolist()) == ([1], [1])
 
     assert summary['recipe'] == 'labelled' and not summary['unchanged']
     assert summary['labelled'] == dict(images=2, empty_images=1, boxes=dict(car=0, person=1))
+
+
+@pytest.mark.parametrize('share, mean', [(0.01, 0.5), (0.3, 1.2), (0.9, 3)])
+def test_labelled_images_take_their_share_of_the_tiles_within_limits(share, mean):
+    np.random.seed(0)
+    assert np.mean([labelled_tiles(share) for _ in range(2000)]) == pytest.approx(mean, abs=0.05)
+
+
+def test_a_mosaic_may_have_no_labelled_tile(adapt_with, mosaics, monkeypatch):
+    monkeypatch.setattr('mmsfdaca.methods.labelled.training.labelled_tiles', lambda share: 0)
+    adapt_with(iters=4)
+    true = [[[10, 20, 40, 45]], []]
+    tiles = [sum(s.instances.bboxes.tolist() in true for s in scenes) for scenes in mosaics]
+    assert tiles == [4, 0, 0, 0]
 
 
 def test_the_tuned_blend_teaches_and_a_resumed_run_ends_alike(project, labels, adapt_with):
@@ -122,6 +139,7 @@ def test_a_class_that_the_file_lacks_stays_with_the_teacher(
         labels=torch.tensor([0, 0, 1]),  # a car on the true person, another car, a false person
         scores=torch.full([3], 0.9),
         ignored=torch.zeros(3, dtype=torch.bool),
+        unconfirmed=torch.zeros(3),
     )
     monkeypatch.setattr(LabelledConsensus, 'fused', lambda *_: [found])
     assert adapt_with(iters=1)['labelled']['boxes'] == dict(person=1)
