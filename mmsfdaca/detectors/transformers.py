@@ -156,6 +156,7 @@ class _Pass(ExternalPass):
         # RT-DETR's denoising queries are made from the labels, so its decoder runs for each loss.
         sees_labels = getattr(self.network.config, 'num_denoising', 0)
         with (
+            _with_auxiliary_losses(self.network),
             nullcontext() if sees_labels else self._sharing(trunk, torch.float32),
             standing_in(self.network, trunk, getattr(trunk, 'decoder', trunk), training=True),
         ):
@@ -178,6 +179,30 @@ class _Pass(ExternalPass):
             height, width = max(height, least['height']), max(width, least['width'])
         stride = max(getattr(self.network.config, 'feat_strides', [1]))
         return height + -height % stride, width + -width % stride
+
+
+@contextmanager
+def _with_auxiliary_losses(network: Any) -> Iterator[None]:
+    """A loss on every decoder layer, as the DETRs were trained, though their configs lack it.
+
+    The flag alone would change the network, as a decoder that sees it normalises between layers.
+    """
+    config = network.config
+    if config.auxiliary_loss or config.model_type not in PLAIN_DETRS:
+        yield
+        return
+    decoder, decode = network.model.decoder, network.model.decoder.forward
+
+    def with_every_layer(*args: Any, **kwargs: Any) -> Any:
+        with standing_in(config, auxiliary_loss=False):
+            outputs = decode(*args, **kwargs | dict(output_hidden_states=True))
+        if outputs.intermediate_hidden_states is None:  # Deformable DETR always has them
+            layers = torch.stack(outputs.hidden_states[-config.decoder_layers :])
+            outputs.intermediate_hidden_states = decoder.layernorm(layers)
+        return outputs
+
+    with standing_in(config, auxiliary_loss=True), standing_in(decoder, forward=with_every_layer):
+        yield
 
 
 def _freeze_first_stage(backbone: nn.Module) -> None:

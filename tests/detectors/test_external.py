@@ -1,5 +1,6 @@
 """The detectors of other frameworks, against those frameworks' own results."""
 
+import copy
 import json
 import os
 import sys
@@ -27,7 +28,7 @@ from mmsfdaca.config.derive import optimiser_for
 from mmsfdaca.detectors import View, external, holds_its_weights, open_detector
 from mmsfdaca.detectors.in_memory import as_saved
 from mmsfdaca.detectors.torchvision import TorchvisionDetector, _built
-from mmsfdaca.detectors.transformers import FAMILIES, TransformersDetector
+from mmsfdaca.detectors.transformers import FAMILIES, PLAIN_DETRS, TransformersDetector
 from mmsfdaca.detectors.ultralytics import UltralyticsDetector, library
 from mmsfdaca.errors import InputError
 
@@ -81,6 +82,14 @@ def our_loss(detector, rgb):
     return detector.run(View([rgb.flip(0)], [{}]), learns=True).loss([OBJECTS])['loss']
 
 
+def loss_of_the_first_decoder_layer(model, inputs):
+    """That of the same model, cut short after it."""
+    short = copy.deepcopy(model)
+    del short.model.decoder.layers[1:]
+    torch.manual_seed(0)
+    return short(**inputs).loss
+
+
 @pytest.mark.parametrize('family', FAMILIES)
 def test_transformers_predictions_and_loss_are_its_own(family, photos, tmp_path):
     model, processor = tiny_transformer(family)
@@ -102,7 +111,11 @@ def test_transformers_predictions_and_loss_are_its_own(family, photos, tmp_path)
     detector = TransformersDetector(model.train(), processor)
     ours = our_loss(detector, rgb)
     torch.manual_seed(0)
-    torch.testing.assert_close(ours, model(**inputs).loss, rtol=1e-4, atol=0)
+    expected = model(**inputs).loss
+    if family in PLAIN_DETRS:
+        assert not model.config.auxiliary_loss
+        expected += loss_of_the_first_decoder_layer(model, inputs)
+    torch.testing.assert_close(ours, expected, rtol=1e-4, atol=0)
     [found] = detector.run(View([one_image(70, 130)], [{}])).predict()
     assert len(found)
 
