@@ -14,6 +14,7 @@ from mmsfdaca.checkpoint import detector_weights, read_checkpoint, write_checkpo
 from mmsfdaca.detectors.transfer import on_host
 from mmsfdaca.errors import InputError
 from mmsfdaca.methods.auto import choice, fusion, held_out, step_size, training
+from mmsfdaca.methods.auto.artefacts import StaticArtefacts
 from mmsfdaca.methods.auto.fusion import fuse
 from mmsfdaca.methods.auto.held_out import split
 from mmsfdaca.methods.auto.labeler import Consensus
@@ -228,3 +229,18 @@ def test_a_checkpoint_of_the_earlier_auto_exports_and_says_that_it_cannot_resume
     assert_same(read_checkpoint(exported)['state_dict'], detector_weights(old))
     with pytest.raises(InputError, match='earlier version'):
         run_training(dict(run, resume=True))
+
+
+def test_artefacts_sink_in_every_image_and_after_a_resume(tmp_path, monkeypatch, auto_run):
+    speck = objects_at(0)
+    sunk = StaticArtefacts((3, 64, 96), speck.bboxes, speck.labels, torch.tensor([0.25]))
+    monkeypatch.setattr(StaticArtefacts, 'of', lambda *_: sunk)
+    monkeypatch.setattr(
+        Consensus, '_predict', lambda _, __, own, *view: [objects_at(0, 30)] * len(own)
+    )
+    run = auto_run(tmp_path)
+    resume = dict(resume=str(tmp_path / 'run/epoch_1.pth'), work_dir=str(tmp_path / 'again'))
+    for own in (copy.deepcopy(run), run | resume):
+        model = run_training(own).model
+        for found in model.labeler.fused(model, model.context.images.load(range(10))):
+            assert found.scores.tolist() == pytest.approx([0.25, 0.9])

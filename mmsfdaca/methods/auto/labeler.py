@@ -15,6 +15,7 @@ from torch import Tensor
 
 from mmsfdaca.detectors import Detector, View
 from mmsfdaca.errors import InputError, one_of
+from mmsfdaca.methods.auto.artefacts import StaticArtefacts
 from mmsfdaca.methods.auto.calibration import Calibration, with_chances
 from mmsfdaca.methods.auto.corrections import (
     Correction,
@@ -37,7 +38,7 @@ VIEWS = ((0, 1.4, True), (0, 0.75, False), (1, 1.0, False), (2, 1.0, True))
 TRIAL_VIEWS = ((1.0, False), (1.4, True))
 MOST_ROUNDS = 8  # of the trial
 MANY = 8 * HANDFUL  # a score mass, with which its first round is enough
-STATISTICS_IMAGES = 64
+SAMPLE_IMAGES = 64  # for the statistics, and for static artefacts
 REMEMBERED_IMAGES = 10_000
 KEPT_CONSISTENCY = 0.85  # a correction that costs more than this has made the detector fire blindly
 KEPT_MERIT = 0.5  # of the best correction's; a view with less only dilutes the others
@@ -61,6 +62,7 @@ class Consensus(Labeler):
     ramp: tuple[float, float] = (0.1, 0.7)  # shares of a typical score, with chances of 0 and 1
     by_class: bool = True  # whether the typical score is measured for each class
     rival_iou: float = SAME_OBJECT  # boxes that overlap by more are rival classes for one object
+    static_artefacts: bool = True  # whether a box that stays put is scored over all the images
 
     changes_networks = True
 
@@ -72,6 +74,7 @@ class Consensus(Labeler):
         self.sees_objects = False  # whether the best of them shows the teacher more than noise
         self.statistics: dict[float, Statistics] = {0.0: statistics_of(detector)}
         self.calibration = Calibration({}, 1.0, {})
+        self.artefacts: StaticArtefacts | None = None
         self._remembered: dict[tuple, InstanceData] = {}
 
     @property
@@ -83,7 +86,7 @@ class Consensus(Labeler):
         training, source = trained_on(model.context), statistics_of(model.teacher)
         self.statistics = {0.0: source}
         if shares := self.target_shares if source else ():
-            batches = norm_batches(images, min(STATISTICS_IMAGES, len(training)))
+            batches = norm_batches(images, min(SAMPLE_IMAGES, len(training)))
             target = estimated_statistics(model.teacher, batches, model.dtype)
             self.statistics |= {share: mixed(source, target, share) for share in shares}
         corrections = [*map(Correction, self.tones), *(Correction('plain', s) for s in shares)]
@@ -93,6 +96,8 @@ class Consensus(Labeler):
         print_log(f'Corrections, best first: {", ".join(map(str, self.corrections))}', 'current')
         set_statistics(model.student, self.statistics[self.start_share])
         if self.sees_objects:
+            if self.static_artefacts:
+                self._find_artefacts(model, images, training[:SAMPLE_IMAGES])
             self.label_ahead(model, images, training)
 
     def label_ahead(
@@ -120,7 +125,10 @@ class Consensus(Labeler):
             views = [(ranked[at % len(ranked)], scale, flip) for at, scale, flip in self.views]
             found = [self._predict(model, [*new.values()], *own) for own in views]
             scales = [scale for _, scale, _ in views]
-            self._remembered.update(zip(new, (fuse(own, scales) for own in zip(*found))))
+            fused = [fuse(own, scales) for own in zip(*found)]
+            if self.artefacts:
+                fused = list(map(self.artefacts.rescored, new.values(), fused))
+            self._remembered.update(zip(new, fused))
         fused = [self._remembered[key] for key in keys]
         while len(self._remembered) > REMEMBERED_IMAGES:
             del self._remembered[next(iter(self._remembered))]
@@ -139,6 +147,7 @@ class Consensus(Labeler):
             sees_objects=self.sees_objects,
             statistics=self.statistics,
             calibration=asdict(self.calibration),
+            artefacts=self.artefacts and asdict(self.artefacts),
             expected_boxes=self.expected_boxes,
         )
 
@@ -152,7 +161,21 @@ class Consensus(Labeler):
         self.sees_objects = state['sees_objects']
         self.statistics = state['statistics']
         self.calibration = Calibration(**state['calibration'])
+        self.artefacts = StaticArtefacts(**own) if (own := state.get('artefacts')) else None
         self.expected_boxes = state['expected_boxes']
+
+    def _find_artefacts(
+        self, model: SourceFreeDetector, images: TargetImages, indices: np.ndarray
+    ) -> None:
+        def look(view: View) -> list[tuple]:
+            return list(
+                zip(_keys(model, view), map(Tensor.cpu, view.images), self.fused(model, view))
+            )
+
+        keys, sample, found = zip(*images.map(look, indices, 'Looking for static artefacts'))
+        if artefacts := StaticArtefacts.of(sample, found):
+            self.artefacts, found = artefacts, tuple(map(artefacts.rescored, sample, found))
+        self._remembered.update(zip(keys, found))
 
     def _predict(
         self,
