@@ -8,6 +8,8 @@ from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from mmsfdaca.detectors import Detector
+from mmsfdaca.detectors.modes import standing_in
 from mmsfdaca.engine.access import bare_model
 from mmsfdaca.engine.health import DetectionStatistics, boxes_above, confident_score, diagnose
 from mmsfdaca.errors import Diverged, one_of
@@ -40,6 +42,8 @@ class HealthGuardHook(Hook):
         self.score_thr = 0.0
         self.first_boxes: list[torch.Tensor] = []
         self.source_weights: dict[str, torch.Tensor] = {}
+        # What will be handed over, if that is not the model's own result.
+        self.watched: Detector | None = None
 
     @property
     def problem(self) -> str | None:
@@ -100,11 +104,12 @@ class HealthGuardHook(Hook):
     @torch.no_grad()
     def _examine(self, runner: Runner, step: int) -> dict:
         model, images = bare_model(runner), RunContext(runner).images
-        found = images.map(
-            lambda view: model.detect(model.output, view.images),
-            shuffled(len(images))[: self.images],
-            'Checking',
-        )
+        with standing_in(model, **{model.output: self.watched or model.result}):
+            found = images.map(
+                lambda view: model.detect(model.output, view.images),
+                shuffled(len(images))[: self.images],
+                'Checking',
+            )
         if not self.history:
             self.score_thr = confident_score(torch.cat([instances.scores for instances in found]))
             self.first_boxes = boxes_above(self.score_thr, found)

@@ -12,9 +12,11 @@ from benchmarks.counting import counting
 from mmsfdaca.apis.train import run_training
 from mmsfdaca.checkpoint import detector_weights, read_checkpoint, write_checkpoint
 from mmsfdaca.detectors.transfer import on_host
+from mmsfdaca.engine.guard import guard_of
 from mmsfdaca.errors import InputError
 from mmsfdaca.methods.auto import choice, fusion, held_out, step_size, training
 from mmsfdaca.methods.auto.artefacts import StaticArtefacts
+from mmsfdaca.methods.auto.decay import DecayToTeacherHook
 from mmsfdaca.methods.auto.fusion import fuse
 from mmsfdaca.methods.auto.held_out import split
 from mmsfdaca.methods.auto.labeler import Consensus
@@ -244,3 +246,15 @@ def test_artefacts_sink_in_every_image_and_after_a_resume(tmp_path, monkeypatch,
         model = run_training(own).model
         for found in model.labeler.fused(model, model.context.images.load(range(10))):
             assert found.scores.tolist() == pytest.approx([0.25, 0.9])
+
+
+def test_the_guard_watches_the_average_and_not_the_last_step(tmp_path, monkeypatch, auto_run):
+    def blind(hook, runner, *args, **kwargs):
+        runner.model.student.roi_head.bbox_head.fc_cls.bias.data[-1] = 100  # all is background
+
+    monkeypatch.setattr(DecayToTeacherHook, 'after_train_iter', blind)
+    monkeypatch.setattr('mmsfdaca.methods.auto.average.blend', lambda *_, keep: None)
+    choosing(monkeypatch, 'trained')
+    runner = run_training(auto_run(tmp_path, {'default_hooks.guard.action': 'stop'}))
+    first, *later = (check['counts'] for check in guard_of(runner).history)
+    assert sum(first) >= 10 and later == [first] * 3

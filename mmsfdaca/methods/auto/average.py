@@ -7,6 +7,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmsfdaca.engine.access import bare_model
+from mmsfdaca.engine.guard import guard_of
 from mmsfdaca.engine.teacher import blend
 from mmsfdaca.errors import InputError
 
@@ -29,6 +30,8 @@ class AverageStudentHook(Hook):
         self.average = copy.deepcopy(bare_model(runner).student).requires_grad_(False)
         if self.resumed:
             self.average.load_state_dict(self.resumed)
+        if guard := guard_of(runner):
+            guard.watched = self.average  # one step's scores swing enough to raise a false alarm
 
     def after_train_iter(self, runner: Runner, *args: object, **kwargs: object) -> None:
         student = bare_model(runner).student
