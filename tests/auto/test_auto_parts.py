@@ -14,7 +14,7 @@ from mmsfdaca.methods.auto.corrections import Correction, mixed, predict_view
 from mmsfdaca.methods.auto.decision import Candidate, decide
 from mmsfdaca.methods.auto.fusion import Consistency, fuse
 from mmsfdaca.methods.auto.held_out import HeldOutSampler, split
-from mmsfdaca.methods.auto.labeler import rank
+from mmsfdaca.methods.auto.labeler import Consensus, rank
 from mmsfdaca.methods.auto.soft_rois import deltas_for, soft_roi_loss, soft_targets
 from mmsfdaca.methods.auto.step_size import change
 from mmsfdaca.methods.auto.tones import even_out
@@ -103,10 +103,9 @@ def test_only_the_better_share_of_the_statistics_gets_views():
 def test_calibration_by_hand():
     boxes = found((0, 0.8, 0), (20, 0.4, 0), (40, 0.2, 1))
     calibration = Calibration.of([boxes, found()])
-    overall = (0.512 + 0.064 + 0.008) / (0.64 + 0.16 + 0.04)
-    assert calibration.typical == pytest.approx({0: 0.576 / 0.8, 1: 0.2})
-    assert calibration.relative(found((0, 0.2, 1), (0, 0.2, 7))).scores.tolist() == pytest.approx(
-        [math.sqrt(0.2 / overall), 0.2 / overall]
+    typical = (0.512 + 0.064 + 0.008) / (0.64 + 0.16 + 0.04)
+    assert calibration.relative(found((0, 0.2, 1), (0, 0.4, 7))).scores.tolist() == pytest.approx(
+        [0.2 / typical, 0.4 / typical]
     )
     rarities = calibration.rarities(torch.tensor([0, 7]))
     assert rarities.tolist() == pytest.approx([1 / (0.8 * 32 + 1), 1])
@@ -119,7 +118,7 @@ def test_the_floor_brings_the_noise_down_to_a_tenth_of_the_typical_score(noise, 
     unconfirmed = torch.tensor([0.0, *noise])
     boxes = with_fields(found(*[(0, 0.8, 0)] * len(unconfirmed)), unconfirmed=unconfirmed)
     calibration = Calibration.above_noise([boxes], 0.1)
-    assert (calibration.floor, calibration.overall) == pytest.approx((floor, 0.8 - floor))
+    assert (calibration.floor, calibration.typical) == pytest.approx((floor, 0.8 - floor))
     relative = calibration.relative(found((0, 0.8, 0), (0, floor / 2, 0)))
     assert relative.scores.tolist() == pytest.approx([1, 0])
 
@@ -128,6 +127,17 @@ def test_relative_scores_do_not_depend_on_the_detectors_scale():
     boxes = found((0, 0.8, 0), (20, 0.4, 0), (40, 0.2, 1))
     shy = with_fields(boxes, scores=boxes.scores / 10)
     torch.testing.assert_close(*(Calibration.of([b]).relative(b).scores for b in (boxes, shy)))
+
+
+def test_the_labeler_opens_the_state_that_0_6_0_stored(model):
+    stored = dict(typical={0: 0.9, 1: 0.3}, overall=0.8, masses={0: 5.0, 1: 1.0}, floor=0.1)
+    state = model.labeler.get_extra_state() | dict(calibration=stored)
+    del state['artefacts']
+    (labeler := Consensus()).set_extra_state(state)
+    assert (labeler.calibration, labeler.artefacts) == (
+        Calibration(0.8, stored['masses'], 0.1),
+        None,
+    )
 
 
 def test_an_object_has_one_class():

@@ -60,7 +60,6 @@ class Consensus(Labeler):
     target_shares: Sequence[float] = (0.5, 1.0)  # of target statistics; with none, they are kept
     trial_images: int = 16  # the corrections are tried on this many at a time
     ramp: tuple[float, float] = (0.1, 0.7)  # shares of a typical score, with chances of 0 and 1
-    by_class: bool = True  # whether the typical score is measured for each class
     rival_iou: float = SAME_OBJECT  # boxes that overlap by more are rival classes for one object
     static_artefacts: bool = True  # whether a box that stays put is scored over all the images
 
@@ -73,7 +72,7 @@ class Consensus(Labeler):
         self.corrections = [Correction()]  # those that are worth a view, best first
         self.sees_objects = False  # whether the best of them shows the teacher more than noise
         self.statistics: dict[float, Statistics] = {0.0: statistics_of(detector)}
-        self.calibration = Calibration({}, 1.0, {})
+        self.calibration = Calibration(1.0, {})
         self.artefacts: StaticArtefacts | None = None
         self._remembered: dict[tuple, InstanceData] = {}
 
@@ -136,7 +135,7 @@ class Consensus(Labeler):
 
     def calibrated(self, found: InstanceData) -> InstanceData:
         """The fused boxes, with their `chances` of being objects."""
-        relative = self.calibration.relative(found, self.by_class)
+        relative = self.calibration.relative(found)
         labels = with_fields(with_chances(relative, self.ramp, self.rival_iou), scores=found.scores)
         del labels.unconfirmed  # true labels have no such field, and a mosaic joins both kinds
         return labels
@@ -160,7 +159,10 @@ class Consensus(Labeler):
         self.corrections = [Correction(*correction) for correction in state['corrections']]
         self.sees_objects = state['sees_objects']
         self.statistics = state['statistics']
-        self.calibration = Calibration(**state['calibration'])
+        calibration = dict(state['calibration'])
+        if 'overall' in calibration:  # up to 0.6.0, `typical` was by class
+            calibration['typical'] = calibration.pop('overall')
+        self.calibration = Calibration(**calibration)
         self.artefacts = StaticArtefacts(**own) if (own := state.get('artefacts')) else None
         self.expected_boxes = state['expected_boxes']
 
