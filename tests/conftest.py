@@ -5,6 +5,7 @@ import os
 os.environ.setdefault('OMP_NUM_THREADS', '1')  # the models are tiny, and tests run side by side
 
 import pytest
+import torch
 from hypothesis import settings
 
 import mmsfdaca  # noqa: F401  (lets mmdet import on mmcv-lite)
@@ -33,3 +34,11 @@ def keep_the_start_method():
 def log_text(capfd):
     """What mmengine's loggers have printed since the last call."""
     return lambda: ''.join(capfd.readouterr())
+
+
+@pytest.fixture(autouse=True)
+def keep_the_thread_count():
+    """Ultralytics' own `predict` raises it, and later sums would then round unlike a child's."""
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
