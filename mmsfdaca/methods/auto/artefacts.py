@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import mode
 from typing import Self
 
 import torch
@@ -11,6 +10,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import roi_align
 
+from mmsfdaca.detectors.view import by_size
 from mmsfdaca.methods.auto.fusion import overlaps
 from mmsfdaca.transforms.scene import with_fields
 
@@ -38,20 +38,19 @@ class StaticArtefacts:
     @classmethod
     def of(cls, images: Sequence[Tensor], found: Sequence[InstanceData]) -> Self | None:
         """From a sample's images of the commonest size, if there are enough of them."""
-        size = mode(tuple(image.shape) for image in images)
-        alike = [
-            (_gradient(image), own) for image, own in zip(images, found) if image.shape == size
-        ]
+        alike = max(by_size(images, range(len(images))), key=len)
         if len(alike) < FEWEST_IMAGES:
             return None
-        median = torch.stack([gradient for gradient, _ in alike]).median(dim=0).values
-        static = [_static(*pair, median) for pair in alike]
+        gradients, found = [_gradient(images[at]) for at in alike], [found[at] for at in alike]
+        median = torch.stack(gradients).median(dim=0).values
+        static = [_static(*pair, median) for pair in zip(gradients, found)]
         places = InstanceData.cat(static)
         scores, of_static = (
             torch.stack([_best_score_at(places, own) for own in boxes]).mean(dim=0)
-            for boxes in ([own for _, own in alike], static)
+            for boxes in (found, static)
         )
         kept = of_static > scores / 2  # elsewhere, most of the score is of objects that pass by
+        size = tuple(images[alike[0]].shape)
         return cls(size, places.bboxes[kept], places.labels[kept], scores[kept])
 
     def rescored(self, image: Tensor, found: InstanceData) -> InstanceData:
