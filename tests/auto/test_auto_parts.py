@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score
 from toys import tiny_detector
 
 from mmsfdaca.detectors import RoIs
-from mmsfdaca.methods.auto.agreement import Agreement
+from mmsfdaca.methods.auto.agreement import COCO_IOUS, Agreement, agreement
 from mmsfdaca.methods.auto.calibration import Calibration, with_chances
 from mmsfdaca.methods.auto.corrections import Correction, mixed, predict_view
 from mmsfdaca.methods.auto.decision import Candidate, decide
@@ -178,10 +178,11 @@ def test_no_rank_trains_on_a_held_out_image(images):
     assert sorted(HeldOutSampler(range(images), seed=3)) == sorted(training)
 
 
-def leading(name, lead, with_teacher=50, share=1, source=40):
+def leading(name, lead, with_teacher=50, share=1, source=40, looseness=10):
     """A candidate that is this far ahead of the source's score."""
     resampled = np.linspace(30, 50, 99) + lead
-    return Candidate(name, source + np.mean(lead), resampled, with_teacher, share)
+    score = source + np.mean(lead)
+    return Candidate(name, score, resampled, score - looseness, with_teacher, share)
 
 
 def test_a_winner_must_be_clearly_ahead_of_the_source():
@@ -189,8 +190,12 @@ def test_a_winner_must_be_clearly_ahead_of_the_source():
     assert decide(source, leading('slight', 2.9), erratic)[0] == 'source'
     winner, reason = decide(source, leading('good', 4), leading('best', 5), erratic)
     assert winner == 'best' and "45.0, against the source's 40.0" in reason
-    for behind, expected in [(0.9, 'trained'), (1.1, 'blend')]:
-        assert decide(source, leading('blend', 9), leading('trained', 9 - behind))[0] == expected
+
+
+def test_tight_boxes_decide_among_the_clear_leaders_and_qualify_none():
+    source, blend = leading('source', 0), leading('blend', 8)
+    assert decide(source, blend, leading('trained', 9, looseness=12))[0] == 'blend'
+    assert decide(source, leading('slight', 1, looseness=0), blend)[0] == 'blend'
 
 
 def test_a_lead_does_not_count_far_from_the_teacher():
@@ -202,7 +207,8 @@ def test_a_lead_does_not_count_far_from_the_teacher():
 
 @pytest.mark.parametrize(('gain', 'winner'), [(1.4, 'source'), (1.6, 'half'), (3.1, 'trained')])
 def test_half_of_the_change_needs_half_of_the_margin(gain, winner):
-    changed = leading('half', gain, share=0.5, source=95), leading('trained', gain, source=95)
+    half = leading('half', gain, share=0.5, source=95, looseness=11)
+    changed = half, leading('trained', gain, source=95)
     assert decide(leading('source', 0, source=95), *changed)[0] == winner
 
 
@@ -221,6 +227,12 @@ def test_agreement_by_hand():
     detections = [found((0, 0.9, 0), (1, 0.8, 0), (20, 0.7, 0), (0, 0.99, 1))]
     assert score(detections, labels) == pytest.approx(100 * (1 + 0.5 * 0.5) / 1.5)
     assert score([found()], labels) == score(detections, [labelled()]) == 0
+
+
+def test_a_loose_box_agrees_at_only_some_of_cocos_thresholds():
+    labels, shifted = [labelled((0, 1.0, 0))], [found((2, 0.9, 0))]  # an IoU of 8 / 12
+    assert agreement(shifted, labels) == pytest.approx(100)
+    assert agreement(shifted, labels, COCO_IOUS) == pytest.approx(40)
 
 
 @pytest.mark.parametrize('seed', range(5))

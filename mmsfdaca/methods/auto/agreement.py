@@ -1,6 +1,9 @@
 """A score that needs no labels: the expected AP against pseudo-labels and their chances."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
+from typing import Self
 
 import numpy as np
 import torch
@@ -11,7 +14,7 @@ from torch import Tensor
 
 from mmsfdaca.methods.auto.fusion import overlaps
 
-HIT = 0.5  # IoU
+COCO_IOUS = np.linspace(0.5, 0.95, 10)
 OBJECTS = 20  # a class with this many in the images counts half; a few boxes make a noisy AP
 
 
@@ -27,10 +30,10 @@ class Agreement:
     objects: np.ndarray  # (classes, images), the sum of the pseudo-labels' chances
 
     @classmethod
-    def of(cls, found: InstanceList, labels: InstanceList) -> 'Agreement':
+    def of(cls, found: InstanceList, labels: InstanceList, iou: float = 0.5) -> Self:
         labels = [own[own.chances > 0] for own in labels]
         found = [own[own.scores.argsort(descending=True, stable=True)] for own in found]
-        credits = torch.cat([_credits(*pair) for pair in zip(found, labels, strict=True)])
+        credits = torch.cat([_credits(*pair, iou) for pair in zip(found, labels, strict=True)])
         images = torch.cat([torch.full((len(own),), i) for i, own in enumerate(found)])
         boxes = InstanceData.cat(found)
         order = boxes.scores.argsort(descending=True, stable=True)
@@ -55,9 +58,15 @@ class Agreement:
         return 100 * total / weights.sum(axis=1).clip(min=1e-9)
 
 
-def _credits(found: InstanceData, labels: InstanceData) -> Tensor:
+def agreement(found: InstanceList, labels: InstanceList, ious: Iterable[float] = (0.5,)) -> float:
+    """The score on the images as they are, as a mean over the thresholds."""
+    once = np.ones((1, len(found)))
+    return fmean(Agreement.of(found, labels, iou).score(once).item() for iou in ious)
+
+
+def _credits(found: InstanceData, labels: InstanceData, iou: float) -> Tensor:
     """The first box to hit a pseudo-label earns its chance. The boxes come best first."""
     # The first column stands for a miss.
-    nearest = F.pad(overlaps(found, labels), (1, 0), value=HIT).argmax(dim=1)
+    nearest = F.pad(overlaps(found, labels), (1, 0), value=iou).argmax(dim=1)
     is_first = ~(nearest[:, None] == nearest).tril(-1).any(dim=1)
     return F.pad(labels.chances, (1, 0))[nearest] * is_first

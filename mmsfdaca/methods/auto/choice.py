@@ -12,7 +12,7 @@ from mmsfdaca.detectors import View
 from mmsfdaca.engine.access import bare_model
 from mmsfdaca.engine.guard import has_collapsed
 from mmsfdaca.engine.teacher import blend
-from mmsfdaca.methods.auto.agreement import Agreement
+from mmsfdaca.methods.auto.agreement import COCO_IOUS, Agreement, agreement
 from mmsfdaca.methods.auto.average import AverageStudentHook
 from mmsfdaca.methods.auto.calibration import Calibration, with_chances
 from mmsfdaca.methods.auto.corrections import predict_view, set_statistics
@@ -26,6 +26,7 @@ STUDENT_VIEWS = ((1.4, True), (0.75, False), (1.0, True))  # not the plain one, 
 FEWEST_IMAGES = 5
 ROUND, ENOUGH = 64, 100  # held-out images are added this many at a time, until so many objects
 RESAMPLES = 200
+RECORDED = ('name', 'score', 'tight', 'with_teacher')
 UNJUDGED = dict(
     winner=SOURCE, reason='the run gave no change that could be judged', images=0, candidates=[]
 )
@@ -120,14 +121,16 @@ class ChooseWeightsHook(AverageStudentHook):
         labels = [with_chances(fuse(two), labeler.ramp, labeler.rival_iou) for two in zip(*judges)]
         taught = list(map(labeler.calibrated, teachers))
         resamples = np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)
-        draws = np.vstack([np.ones(count), resamples])
 
         def judged(name: str) -> Candidate:
             found = predict(name)
-            scores = Agreement.of(found, labels).score(draws)
-            with_teacher = Agreement.of(found, taught).score(draws[:1]).item()
             return Candidate(
-                name, scores[0].item(), scores[1:], with_teacher, self.kept.get(name, 1)
+                name,
+                score=agreement(found, labels),
+                resampled=Agreement.of(found, labels).score(resamples),
+                tight=agreement(found, labels, COCO_IOUS),
+                with_teacher=agreement(found, taught),
+                share=self.kept.get(name, 1),
             )
 
         candidates = list(map(judged, self.candidates(model)))
@@ -135,7 +138,7 @@ class ChooseWeightsHook(AverageStudentHook):
             winner, reason = SOURCE, f'only {informative} of the held-out images show an object'
         else:
             winner, reason = decide(*candidates)
-        listed = [dict(name=c.name, score=c.score, with_teacher=c.with_teacher) for c in candidates]
+        listed = [{key: getattr(own, key) for key in RECORDED} for own in candidates]
         return dict(winner=winner, reason=reason, images=count, candidates=listed)
 
 

@@ -10,7 +10,6 @@ SOURCE, STATISTICS, TRAINED = 'source', 'corrected statistics', 'trained'
 HEAD_START, SHARE_OF_ROOM = 4, 0.2
 MARGIN = 3  # points
 DOUBT = 0.1  # the share of the resamples in which a winner may fall short of the margin
-TIE = 1  # points; the most trained takes a tie, as a blend gains by lying between the two judges
 # Of the source's agreement with the teacher alone. A student that has gone astray still agrees
 # with itself, which can be enough to lead on the pseudo-labels of both.
 FAITHFUL = 0.8
@@ -23,12 +22,13 @@ class Candidate:
     name: str
     score: float
     resampled: np.ndarray  # the score on each resample of the images
+    tight: float  # its mean over COCO's IoU thresholds, which loose boxes lower
     with_teacher: float  # the score against the teacher's labels alone
     share: float = 1.0  # of the student's change that it keeps
 
 
 def decide(source: Candidate, *changed: Candidate) -> tuple[str, str]:
-    """The winner and why. The candidates come least trained first."""
+    """The winner and why: of those that clearly beat the source, the best by the tight score."""
     bar = source.score + min(HEAD_START, SHARE_OF_ROOM * (100 - source.score))
 
     def is_clear(candidate: Candidate) -> bool:
@@ -43,8 +43,7 @@ def decide(source: Candidate, *changed: Candidate) -> tuple[str, str]:
         )
     if not (sound := [own for own in clear if own.with_teacher >= FAITHFUL * source.with_teacher]):
         return SOURCE, "the trained weights strayed too far from the source's own findings"
-    best = max(own.score for own in sound)
-    winner = next(own for own in reversed(sound) if own.score > best - TIE)
+    winner = max(sound, key=lambda own: own.tight)
     return winner.name, (
         f'on images that were not trained on, its agreement with the pseudo-labels is '
         f"{winner.score:.1f}, against the source's {source.score:.1f}"
