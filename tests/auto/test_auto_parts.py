@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,18 +8,19 @@ from mmengine.structures import InstanceData
 from sklearn.metrics import average_precision_score
 from toys import tiny_detector
 
-from mmsfdaca.detectors import RoIs
+from mmsfdaca.detectors import RoIs, View
 from mmsfdaca.methods.auto.agreement import COCO_IOUS, Agreement, agreement
 from mmsfdaca.methods.auto.calibration import Calibration, with_chances
 from mmsfdaca.methods.auto.corrections import Correction, mixed, predict_view
 from mmsfdaca.methods.auto.decision import Candidate, decide
 from mmsfdaca.methods.auto.fusion import Consistency, fuse
 from mmsfdaca.methods.auto.held_out import HeldOutSampler, split
-from mmsfdaca.methods.auto.labeler import Consensus, rank
+from mmsfdaca.methods.auto.labeler import Consensus
 from mmsfdaca.methods.auto.soft_rois import deltas_for, soft_roi_loss, soft_targets
 from mmsfdaca.methods.auto.step_size import change
 from mmsfdaca.methods.auto.tones import even_out
 from mmsfdaca.methods.auto.training import sampled_labels
+from mmsfdaca.methods.auto.trial import Trial, rank
 from mmsfdaca.models import SourceFreeDetector
 from mmsfdaca.models.run import shuffled
 from mmsfdaca.transforms.scene import with_fields
@@ -68,7 +70,7 @@ def test_consistency_by_hand():
     assert both.share == pytest.approx(0.4 * (1.25 / 9.25) / (1.25 / 9.25 + 0.25 / 8.25))
     assert both.merit == pytest.approx(math.log(1 + 0.5 * 0.4 / 8))
     nothing = Consistency.of([[found(), found()]])
-    assert (nothing.share, nothing.merit, nothing.beats_noise) == (0, 0, False)
+    assert (nothing.share, nothing.merit) == (0, 0)
 
 
 def test_change_counts_moved_boxes_and_changed_scores():
@@ -98,6 +100,38 @@ def test_only_the_better_share_of_the_statistics_gets_views():
     masses = {plain: 10.0, half: 14.0, full: 12.0}
     trial = {own: Consistency(*torch.tensor([[mass], [2 * mass]])) for own, mass in masses.items()}
     assert rank(trial) == [half, plain]
+
+
+def sees_its_object(image, scale):
+    return [(30, 0.9, 0)] if image.float().std() else []
+
+
+def sees_a_corner(image, scale):
+    return [(0, 0.5, 0)]
+
+
+def scatters(image, scale):
+    return [(100 * scale, 0.9, 0)]
+
+
+@pytest.mark.parametrize(
+    ('habits', 'expected'),
+    [
+        ([], False),
+        ([scatters], False),
+        ([sees_a_corner], False),
+        ([sees_its_object], True),
+        ([sees_its_object, sees_a_corner], True),
+    ],
+)
+def test_only_boxes_that_come_twice_and_not_in_a_blank_are_objects(habits, expected):
+    def predict(images, correction, scale, mirrored):
+        return [found(*(row for habit in habits for row in habit(own, scale))) for own in images]
+
+    picture = torch.arange(48, dtype=torch.uint8).reshape(3, 4, 4) % 16
+    images = SimpleNamespace(map=lambda work, at, _: work(View([picture] * len(at), [])))
+    outcome = Trial(predict, images, np.arange(20), 8).run([Correction()])
+    assert outcome == ([Correction()], expected)
 
 
 def test_calibration_by_hand():

@@ -14,7 +14,7 @@ from mmsfdaca.checkpoint import detector_weights, read_checkpoint, write_checkpo
 from mmsfdaca.detectors.transfer import on_host
 from mmsfdaca.engine.guard import guard_of
 from mmsfdaca.errors import InputError
-from mmsfdaca.methods.auto import choice, fusion, held_out, step_size, training
+from mmsfdaca.methods.auto import choice, held_out, step_size, training, trial
 from mmsfdaca.methods.auto.artefacts import StaticArtefacts
 from mmsfdaca.methods.auto.decay import DecayToTeacherHook
 from mmsfdaca.methods.auto.fusion import fuse
@@ -26,7 +26,7 @@ KEY = 'rpn_head.rpn_cls.weight'
 
 @pytest.fixture
 def auto_run(monkeypatch):
-    monkeypatch.setattr(fusion.Consistency, 'beats_noise', True)  # as random weights do not
+    monkeypatch.setattr(trial, 'shows_objects', lambda *_: True)  # as random weights do not
     return ten_images
 
 

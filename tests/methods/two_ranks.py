@@ -6,11 +6,11 @@ from pathlib import Path
 import torch
 
 from mmsfdaca.apis.train import train
-from mmsfdaca.methods.auto import choice, fusion
+from mmsfdaca.methods.auto import choice, trial
 from mmsfdaca.methods.labelled import rounds
 
 # With random weights `auto` would stop at once, or hand the source back.
-fusion.Consistency.beats_noise = True
+trial.shows_objects = lambda *_: True
 choice.decide = rounds.decide = lambda *_: ('trained', 'it was told to')
 
 for config in sorted(Path(sys.argv[1]).glob('*/run.py')):

@@ -157,7 +157,9 @@ def _obstacle(model: SourceFreeDetector) -> str | None:
     if len(split(len(model.context.images))[1]) < FEWEST_IMAGES:
         return f'auto needs {2 * FEWEST_IMAGES} images or more, as it holds some out to judge by'
     if not model.labeler.sees_objects:
-        return 'the detector finds nothing in these images, or nothing that it finds twice'
+        return (
+            'the detector finds nothing in these images twice, beyond what it finds in blank ones'
+        )
     return None
 
 

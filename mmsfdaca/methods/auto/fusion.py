@@ -16,7 +16,6 @@ SMALL = 32**2  # pixels; as in COCO, the area below which detectors begin to mis
 # A class's score mass is the sum of its squared scores, so about its number of sure boxes. A class
 # with less than this is weighted down, because a few boxes give a noisy measurement.
 HANDFUL = 8
-NOISE = 0.25  # a consistency; what a detector finds in pictures of nothing has 0.1 or less
 
 
 def overlaps(first: InstanceData, second: InstanceData) -> Tensor:
@@ -79,10 +78,6 @@ class Consistency:
     def merit(self) -> float:
         """Grows with what is shared, and with its share. The logarithm gives rare classes a say."""
         return float((self.shared * self._shares / HANDFUL).log1p().sum())
-
-    @property
-    def beats_noise(self) -> bool:
-        return self.share > NOISE and bool(self.shared.sum() > 1)
 
     @property
     def _shares(self) -> Tensor:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -27,21 +28,17 @@ from mmsfdaca.methods.auto.corrections import (
     statistics_of,
     using_statistics,
 )
-from mmsfdaca.methods.auto.fusion import HANDFUL, SAME_OBJECT, Consistency, fuse
+from mmsfdaca.methods.auto.fusion import SAME_OBJECT, fuse
 from mmsfdaca.methods.auto.held_out import trained_on
 from mmsfdaca.methods.auto.tones import TONES
+from mmsfdaca.methods.auto.trial import Trial
 from mmsfdaca.models import Labeler, SourceFreeDetector, Step, TargetImages
 from mmsfdaca.models.source_free import norm_batches
 from mmsfdaca.transforms.scene import with_fields
 
 VIEWS = ((0, 1.4, True), (0, 0.75, False), (1, 1.0, False), (2, 1.0, True))
-TRIAL_VIEWS = ((1.0, False), (1.4, True))
-MOST_ROUNDS = 8  # of the trial
-MANY = 8 * HANDFUL  # a score mass, with which its first round is enough
 SAMPLE_IMAGES = 64  # for the statistics, and for static artefacts
 REMEMBERED_IMAGES = 10_000
-KEPT_CONSISTENCY = 0.85  # a correction that costs more than this has made the detector fire blindly
-KEPT_MERIT = 0.5  # of the best correction's; a view with less only dilutes the others
 
 
 @MODELS.register_module()
@@ -89,9 +86,8 @@ class Consensus(Labeler):
             target = estimated_statistics(model.teacher, batches, model.dtype)
             self.statistics |= {share: mixed(source, target, share) for share in shares}
         corrections = [*map(Correction, self.tones), *(Correction('plain', s) for s in shares)]
-        trial = self._trial(model, images, training, corrections)
-        self.corrections = rank(trial)
-        self.sees_objects = trial[self.corrections[0]].beats_noise
+        trial = Trial(partial(self._predict, model), images, training, self.trial_images)
+        self.corrections, self.sees_objects = trial.run(corrections)
         print_log(f'Corrections, best first: {", ".join(map(str, self.corrections))}', 'current')
         set_statistics(model.student, self.statistics[self.start_share])
         if self.sees_objects:
@@ -191,29 +187,6 @@ class Consensus(Labeler):
         with using_statistics(model.teacher, self.statistics[correction.target_share]):
             return predict_view(model, 'teacher', corrected, scale, mirrored)
 
-    def _trial(
-        self,
-        model: SourceFreeDetector,
-        images: TargetImages,
-        indices: np.ndarray,
-        tried: list[Correction],
-    ) -> dict[Correction, Consistency]:
-        """One round does if it meets many objects; else the trial goes on until it has a few."""
-
-        def predict(view: View) -> list[tuple]:
-            """For each image, each correction's pair of views."""
-            found = [[self._predict(model, view.images, c, *v) for v in TRIAL_VIEWS] for c in tried]
-            return list(zip(*(zip(*pair) for pair in found)))
-
-        pairs, size = [], self.trial_images
-        for first in range(0, min(len(indices), MOST_ROUNDS * size), size):
-            pairs += images.map(predict, indices[first : first + size], 'Trying corrections')
-            trial = dict(zip(tried, map(Consistency.of, zip(*pairs))))
-            enough = HANDFUL if first else MANY
-            if any(result.shared.sum() > enough for result in trial.values()):
-                break
-        return trial
-
 
 def _keys(model: SourceFreeDetector, view: View) -> list[tuple]:
     grids = [image[:, ::7, ::7].flatten() for image in view.images]
@@ -223,17 +196,3 @@ def _keys(model: SourceFreeDetector, view: View) -> list[tuple]:
         (meta.get('img_path'), image.shape, zlib.crc32(grid.numpy().tobytes()), version)
         for meta, image, grid in zip(view.metas, view.images, on_host)
     ]
-
-
-def rank(trial: dict[Correction, Consistency]) -> list[Correction]:
-    """The corrections that are worth a view, best first."""
-    for correction, result in trial.items():
-        print_log(
-            f'{correction}: consistency {result.share:.2f}, merit {result.merit:.2f}', 'current'
-        )
-    least = KEPT_CONSISTENCY * trial[Correction()].share
-    ranked = sorted((c for c in trial if trial[c].share >= least), key=lambda c: -trial[c].merit)
-    worthy = [c for c in ranked if trial[c].merit >= KEPT_MERIT * trial[ranked[0]].merit]
-    # Two shares of the statistics make the same mistakes, so only the better one gets views.
-    repeats = [c for c in worthy if c.target_share][1:]
-    return [c for c in worthy if c not in repeats]
