@@ -10,7 +10,7 @@ from typing import Any
 
 from mmsfdaca import compat
 
-__version__ = '0.7.0'
+__version__ = '0.8.0'
 
 _COMMANDS = ('adapt', 'adapt_model', 'convert', 'evaluate', 'export', 'pick', 'predict')
 

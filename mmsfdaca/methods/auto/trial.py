@@ -79,7 +79,8 @@ def shows_objects(twice: Consistency, with_blanks: Consistency) -> bool:
 
     A detector can take a picture's corners for objects, and those stay put in every view.
     """
-    return twice.share > NOISE and bool(twice.shared.sum() > max(1, 2 * with_blanks.shared.sum()))
+    mass, in_blanks = float(twice.shared.sum()), float(with_blanks.shared.sum())
+    return twice.share > NOISE and mass > max(1, 2 * in_blanks)
 
 
 def rank(results: dict[Correction, Consistency]) -> list[Correction]:
