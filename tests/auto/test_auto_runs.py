@@ -85,7 +85,7 @@ def test_the_source_comes_back_whole_and_was_judged_on_unseen_images(
         return real(term, step)
 
     monkeypatch.setattr(training.ConsensusTraining, 'training_batch', spy)
-    monkeypatch.setattr('mmsfdaca.methods.auto.labeler.rank', lambda trial: [*trial][::-1])
+    monkeypatch.setattr(trial, 'rank', lambda results: [*results][::-1])
     monkeypatch.setattr('mmsfdaca.methods.auto.decision.MARGIN', 100)
     run = auto_run(tmp_path, {'model.labeler.target_shares': [1.0]})
     runner = run_training(run)
