@@ -9,7 +9,8 @@ from sklearn.metrics import average_precision_score
 from toys import tiny_detector
 
 from mmsfdaca.detectors import RoIs, View
-from mmsfdaca.methods.auto.agreement import COCO_IOUS, Agreement, agreement
+from mmsfdaca.evaluation import coco_ap
+from mmsfdaca.methods.auto.agreement import Agreement, agreement
 from mmsfdaca.methods.auto.calibration import Calibration, with_chances
 from mmsfdaca.methods.auto.corrections import Correction, mixed, predict_view
 from mmsfdaca.methods.auto.decision import Candidate, decide
@@ -266,7 +267,7 @@ def test_agreement_by_hand():
 def test_a_loose_box_agrees_at_only_some_of_cocos_thresholds():
     labels, shifted = [labelled((0, 1.0, 0))], [found((2, 0.9, 0))]  # an IoU of 8 / 12
     assert agreement(shifted, labels) == pytest.approx(100)
-    assert agreement(shifted, labels, COCO_IOUS) == pytest.approx(40)
+    assert agreement(shifted, labels, coco_ap.IOUS) == pytest.approx(40)
 
 
 @pytest.mark.parametrize('seed', range(5))

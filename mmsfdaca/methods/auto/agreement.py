@@ -14,7 +14,6 @@ from torch import Tensor
 
 from mmsfdaca.methods.auto.fusion import overlaps
 
-COCO_IOUS = np.linspace(0.5, 0.95, 10)
 OBJECTS = 20  # a class with this many in the images counts half; a few boxes make a noisy AP
 
 

@@ -12,7 +12,8 @@ from mmsfdaca.detectors import View
 from mmsfdaca.engine.access import bare_model
 from mmsfdaca.engine.guard import has_collapsed
 from mmsfdaca.engine.teacher import blend
-from mmsfdaca.methods.auto.agreement import COCO_IOUS, Agreement, agreement
+from mmsfdaca.evaluation import coco_ap
+from mmsfdaca.methods.auto.agreement import Agreement, agreement
 from mmsfdaca.methods.auto.average import AverageStudentHook
 from mmsfdaca.methods.auto.calibration import Calibration, with_chances
 from mmsfdaca.methods.auto.corrections import predict_view, set_statistics
@@ -128,7 +129,7 @@ class ChooseWeightsHook(AverageStudentHook):
                 name,
                 score=agreement(found, labels),
                 resampled=Agreement.of(found, labels).score(resamples),
-                tight=agreement(found, labels, COCO_IOUS),
+                tight=agreement(found, labels, coco_ap.IOUS),
                 with_teacher=agreement(found, taught),
                 share=self.kept.get(name, 1),
             )
